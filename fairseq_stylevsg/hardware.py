@@ -1,0 +1,31 @@
+"""Choosing the device and the precision."""
+
+import torch
+
+from fairseq_stylevsg.errors import InputError
+
+PRECISIONS = ("auto", "bf16", "fp32")
+
+
+def best_device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+
+
+def compute_dtype(device: torch.device, precision: str = "auto") -> torch.dtype:
+    """`auto` is bf16 where the hardware multiplies in it. Elsewhere bf16 is emulated, and far slower than fp32."""
+    if precision not in PRECISIONS:
+        raise InputError(f"unknown precision {precision!r}; choose from {', '.join(PRECISIONS)}")
+    if precision == "auto":
+        on_gpu = device.type == "cuda"
+        native = torch.cuda.is_bf16_supported(including_emulation=False) if on_gpu else cpu_has_bf16()
+        return torch.bfloat16 if native else torch.float32
+    return torch.bfloat16 if precision == "bf16" else torch.float32
+
+
+def cpu_has_bf16() -> bool:
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
+    """The context for a training step: fp32 weights, products in the compute precision."""
+    return torch.autocast(device.type, torch.bfloat16, enabled=compute_dtype(device, precision) == torch.bfloat16)

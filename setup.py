@@ -1,0 +1,41 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+ROOT = Path(__file__).parent
+
+setup(
+    name="fairseq-stylevsg",
+    version=re.search(r'__version__ = "(.+)"', (ROOT / "fairseq_stylevsg/__init__.py").read_text())[1],
+    description="Turn a sequence of photos into a short story in a chosen style. A fairseq plugin.",
+    long_description=(ROOT / "README.md").read_text(encoding="utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.10,<3.13",
+    packages=find_packages(include=["fairseq_stylevsg*"]),
+    package_data={"": ["*.txt", "*.tsv", "*.json", "py.typed"], "fairseq_stylevsg": ["bundled/*"]},
+    install_requires=[
+        "charset-normalizer>=3.3,<4",
+        "fairseq-fixed==0.12.3.1",
+        "filelock>=3.12,<5",
+        "huggingface-hub>=1,<3",
+        "nltk>=3.9,<4",
+        "numpy>=1.26,<3",
+        "open_clip_torch>=3.2,<5",
+        "pillow>=11.3,<14",
+        "pillow-heif>=1,<2",
+        "sacremoses>=0.1,<0.3",
+        "safetensors>=0.5,<1",
+        "spacy>=3.8,<3.9",
+        "tokenizers>=0.21,<1",
+        "torch>=2.10,<2.16",  # fairseq needs torch.jit.script, which 2.16 removes
+        "tqdm>=4.66,<5",
+        "transformers>=5,<6",
+    ],
+    extras_require={
+        "demo": ["scikit-image>=0.24,<0.28"],
+        "dev": ["hypothesis>=6,<7", "mypy>=1.15,<3", "pytest>=8,<10", "ruff>=0.17,<0.18"],
+    },
+    entry_points={"console_scripts": ["stylevsg = fairseq_stylevsg.cli:main"]},
+)
