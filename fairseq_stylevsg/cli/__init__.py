@@ -32,9 +32,9 @@ def build_parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     args = build_parser().parse_args(argv)
     logger, handler = logging.getLogger("fairseq_stylevsg"), logging.StreamHandler()
+    logging.root.addHandler(logging.NullHandler())  # or importing fairseq would turn on every library's debug lines
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
-    logger.propagate = False  # fairseq points the root logger at standard output, where the results go
     try:
         args.run(args)
     except (InputError, OSError) as error:
@@ -44,5 +44,4 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         logger.removeHandler(handler)
-        logger.propagate = True
     return 0

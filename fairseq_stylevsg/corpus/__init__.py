@@ -1,0 +1,1 @@
+"""From books, story files and photos to a prepared dataset."""

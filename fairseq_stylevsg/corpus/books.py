@@ -1,0 +1,100 @@
+"""A book's own prose, by chapter, without Project Gutenberg's matter, contents, headings, verse or picture marks."""
+
+import logging
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+
+from fairseq_stylevsg.files import read_text
+
+logger = logging.getLogger(__name__)
+
+MAX_BOOK_MEGABYTES = 50
+_START = re.compile(r"^\*{3} ?START OF TH(?:E|IS) PROJECT GUTENBERG[^*]*\*{3}", re.MULTILINE | re.IGNORECASE)
+_END = re.compile(r"^\W*END OF (?:TH(?:E|IS) )?PROJECT GUTENBERG", re.MULTILINE | re.IGNORECASE)
+_SMALL_PRINT = re.compile(r"^\*{3}START\*\*THE SMALL PRINT.*?^\*END.THE SMALL PRINT[^\n]*", re.MULTILINE | re.DOTALL)
+_LICENCE = re.compile(
+    r"gutenberg|\be-?(text|book)s?\b|copyright|public domain|small print|https?:|www\.|\w@\w|\bftp\b|donations"
+    r"|proofread|transcriber|^produced by|^scanned (by|and)|^(title|author|release date|language|edition):",
+    re.IGNORECASE,
+)
+_APPARATUS = re.compile(
+    r"\W*(\w+'s |table of |list of )?(contents|preface|introduction|foreword|dedication|illustrations|notes?|footnotes"
+    r"|index|appendix|glossary|bibliography)\b(?! (from|of|to) (?!the (\w+ )?edition))",
+    re.IGNORECASE,
+)
+_TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "`": "'", "—": "--", "…": "...", "_": None})
+
+
+@dataclass(frozen=True)
+class Book:
+    name: str
+    chapters: list[list[str]]  # paragraphs, each on one line
+
+
+def read_book(path: Path, name: str | None = None) -> Book:
+    text = read_text(path, MAX_BOOK_MEGABYTES).translate(_TYPOGRAPHY)
+    if "project gutenberg" in text.lower() and not (_START.search(text) and _END.search(text)):
+        logger.warning("%s: no START and END markers; Project Gutenberg's text was found by its wording", path)
+    text = re.sub(r"\[(?:Illustration|Picture|Footnote|Sidenote)(?:[^\[\]]|\[[^\[\]]*\])*\]", "", _between_markers(text))
+    text = re.sub(r"\[[^\[\]\n]{0,60}\]|\{[^{}\n]{0,60}\}|\(\d{1,2}\)", "", text)  # note and page numbers
+    return Book(name or path.name, _chapters(_without_licence(_paragraphs(text))))
+
+
+def _between_markers(text: str) -> str:
+    """Old releases have only the "small print", which may stand before or after the book. It is left as a notice."""
+    parts = _START.split(_SMALL_PRINT.sub("\nThe small print\n", text))
+    return "\n\n".join(_END.split(part)[0] for part in parts[1:] or parts)
+
+
+def _paragraphs(text: str) -> list[list[str]]:
+    """Each paragraph's lines. Lines too long to have been wrapped are paragraphs themselves."""
+    paragraphs = []
+    for block in re.split(r"\n\s*\n", text):
+        lines = [" ".join(line.split()) for line in block.split("\n") if line.strip()]
+        if lines:
+            paragraphs += [[line] for line in lines] if max(map(len, lines)) > 200 else [lines]
+    return paragraphs
+
+
+def _without_licence(paragraphs: list[list[str]]) -> list[list[str]]:
+    """Drops notices, and everything within a dense run of them: an unmarked header or footer."""
+    notices = [n for n, lines in enumerate(paragraphs) if _LICENCE.search(" ".join(lines))]
+    runs = [[-1]]
+    for before, n in pairwise([-1, *notices, len(paragraphs)]):
+        if sum(len(lines) for lines in paragraphs[before + 1 : n]) > 40:
+            runs.append([])
+        runs[-1].append(n)
+    dropped = set(notices).union(*(range(run[0], run[-1]) for run in runs if len(run) >= 8))
+    return [lines for n, lines in enumerate(paragraphs) if n not in dropped]
+
+
+def _chapters(paragraphs: list[list[str]]) -> list[list[str]]:
+    chapters: list[list[str]] = [[]]
+    skipping = False
+    for n, lines in enumerate(paragraphs):
+        text = " ".join(lines)
+        if _is_heading(text):
+            skipping = bool(_APPARATUS.match(text))
+            if skipping and n > 0.6 * len(paragraphs) and re.match(r"\W*(notes|index|appendix)", text, re.IGNORECASE):
+                break  # back matter has headings of its own
+            chapters.append([])
+        elif not skipping and not _is_verse_or_list(lines):
+            chapters[-1].append(text)
+    return [chapter for chapter in chapters if chapter]
+
+
+def _is_heading(text: str) -> bool:
+    words = text.split()
+    if len(words) > 16 or text[0] in "\"'":
+        return False
+    titled = all(word[0].isupper() or len(word) < 5 for word in words) and text[0].isupper() and text[-1].isalnum()
+    numbered = re.match(r"#|(chapter|part|book|volume) (\d+|[ivxlc]+|one|two|three|the \w+)\b", text, re.IGNORECASE)
+    return text == text.upper() or titled or bool(numbered)
+
+
+def _is_verse_or_list(lines: list[str]) -> bool:
+    capitals = sum(not line.lstrip("\"'")[:1].islower() for line in lines)
+    stops = sum(line.rstrip("\"'")[-1:] in ".!?" for line in lines)
+    return len(lines) > 1 and capitals == len(lines) and stops < len(lines) and max(map(len, lines)) < 60

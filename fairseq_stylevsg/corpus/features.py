@@ -1,0 +1,50 @@
+"""Giving each sentence of a corpus its feature, its concept words and a photo."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fairseq_stylevsg.corpus.databin import MAX_NOUNS, Corpus, sentence_type
+from fairseq_stylevsg.corpus.mining import nearest_photos, queries
+from fairseq_stylevsg.corpus.parsing import parse
+from fairseq_stylevsg.encoders.cache import FeatureCache
+from fairseq_stylevsg.encoders.concepts import ConceptIndex
+from fairseq_stylevsg.records import SENTENCES, Story
+from fairseq_stylevsg.text import BACK_REFERENCES, fill_names
+
+
+def build_corpus(
+    style: str,
+    stories: Sequence[Story],
+    concepts: Sequence[str],
+    cache: FeatureCache,
+    pool: np.ndarray,
+    own_photos: np.ndarray | None = None,
+    correct_hubs: bool = True,
+) -> Corpus:
+    """`own_photos` (stories x 5) has the row of each real photo, and -1 where one is to be mined from `pool`."""
+    texts = [fill_names(sentence) for story in stories for sentence in story.sentences or [""] * SENTENCES]
+    parses, index = parse(texts, f"{style}: parsing"), ConceptIndex(concepts)
+    table = np.zeros(len(texts), sentence_type(cache.clip.dim))
+    table["feature"] = cache.texts(texts, f"{style}: sentences")
+    table["nouns"] = [(index.find(found.nouns) + [-1] * MAX_NOUNS)[:MAX_NOUNS] for found in parses]
+    table["photo"] = -1 if own_photos is None else own_photos.ravel()
+    wanted = np.flatnonzero(table["photo"] < 0)
+    if len(pool) and len(wanted):
+        asked = queries(table["feature"][wanted], [parses[n] for n in wanted], cache)
+        table["photo"][wanted] = nearest_photos(asked, pool, correct_hubs, cache.clip.device)
+        table["mined"][wanted] = True
+    stories = [_with_topics(story, found.chunks) for story, found in zip(stories, parses[::SENTENCES])]
+    return Corpus(style, stories, table.reshape(-1, SENTENCES))
+
+
+def _with_topics(story: Story, chunks: list[str]) -> Story:
+    """Phrases of the opening that someone might give as the story's occasion or place, to teach `--about`."""
+    opening = story.sentences[0] if story.sentences else ""
+    phrases = [re.escape(c) for c in chunks if " " in c and c.split()[0].lower() not in BACK_REFERENCES]
+    phrase = "|".join([*phrases, r"\[location\]"])
+    found = re.findall(rf"(?<= )(?:{phrase})(?: (?:to|at|in|of|on) (?:{phrase}))?", opening)
+    topics = [topic for topic in found if topic != "a time"]
+    return replace(story, extra=story.extra | {"topics": topics}) if topics else story
