@@ -29,14 +29,6 @@ SLOTS = [
 ]
 
 
-@pytest.fixture(scope="module", autouse=True)
-def one_paraphrase_index(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        folder = tmp_path_factory.mktemp("meteor")
-        patch.setattr("fairseq_stylevsg.metrics.paraphrases.cache_folder", lambda: folder)
-        yield
-
-
 def made_up(seed):
     """Three albums of five stories, on two photo sequences each."""
     choice = random.Random(seed).choice

@@ -1,66 +1,65 @@
 """Cutting METEOR's paraphrase table down to the pairs that can match.
 
-Java spends longer loading all five million pairs than aligning a test set. The pairs kept stay in order, so the
-alignments are the same.
+Java spends longer loading all five million pairs than aligning a test set. Here a phrase is hashed as the sum of a
+random weight for each byte, which NumPy does for the whole table in a second. A collision only keeps a needless
+pair, and the pairs kept stay in order, so the alignments are the same.
 """
 
 import gzip
-from collections import defaultdict
-from collections.abc import Sequence
-from itertools import count
+import zlib
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 
-from fairseq_stylevsg.files import cache_folder, replacing
 from fairseq_stylevsg.metrics.pairing import Case
-from fairseq_stylevsg.metrics.tokens import ngrams
 
 LONGEST_PHRASE = 7  # words, in the English table
+BUCKETS = 2**26
+NEWLINE = ord("\n")
+WEIGHTS = np.random.default_rng(0).integers(BUCKETS, size=256, dtype=np.uint32)
+WEIGHTS[[NEWLINE, ord(" ")]] = 0  # so a phrase's hash is the sum of its words' hashes
 
 
 def write_relevant(table: Path, cases: Sequence[Case], destination: Path) -> None:
-    """Keeps the pairs with one phrase in some story, and the other's words or word pairs all in some references."""
-    phrases, pairs = _indexed(table)
-    in_stories = {" ".join(gram) for gram in _ngrams_of([case.tokens for case in cases], LONGEST_PHRASE)}
-    told = np.fromiter(map(in_stories.__contains__, phrases), bool, len(phrases))
-    pairs = pairs[told[pairs[:, 0]] | told[pairs[:, 1]]]
+    """Keeps the pairs that have one phrase in some story and the other in some reference."""
+    in_stories = _phrases_of([case.tokens for case in cases])
+    in_references = _phrases_of([reference for case in cases for reference in case.references])
 
-    in_references = _ngrams_of([reference for case in cases for reference in case.references], 2)
-    possible = np.zeros(len(phrases), bool)
-    for n in np.flatnonzero(np.bincount(pairs.ravel())).tolist():
-        words = phrases[n].split()
-        possible[n] = (words[0],) in in_references and in_references.issuperset(zip(words, words[1:]))
-    pairs = pairs[(told[pairs] & possible[pairs[:, ::-1]]).any(axis=1)]
+    def relevant(block: bytes) -> bytes:
+        starts, hashes = _lines(block)
+        _, first, second = hashes.reshape(-1, 3).T
+        found = np.flatnonzero(in_stories[first] & in_references[second] | in_stories[second] & in_references[first])
+        return b"".join(block[start:end] for start, end in zip(starts[3 * found], starts[3 * found + 3]))
 
-    # Each entry is a probability, which METEOR skips, and two phrases.
-    entries = "".join(f"0\n{phrases[first]}\n{phrases[second]}\n" for first, second in pairs.tolist())
-    destination.write_bytes(gzip.compress(entries.encode(), compresslevel=0))
+    with ThreadPoolExecutor(1) as pool:  # hashes one block while the next is unzipped
+        destination.write_bytes(gzip.compress(b"".join(pool.map(relevant, _blocks(table))), compresslevel=0))
 
 
-def _ngrams_of(texts: Sequence[list[str]], longest: int) -> set[tuple[str, ...]]:
-    return set().union(*(ngrams(tokens, n + 1) for tokens in texts for n in range(longest)))
+def _lines(text: bytes) -> tuple[np.ndarray, np.ndarray]:
+    """The offsets at which lines start and the text ends, and each line's hash."""
+    codes = np.frombuffer(text, np.uint8)
+    starts = np.append(0, np.flatnonzero(codes == NEWLINE) + 1)
+    return starts, np.add.reduceat(WEIGHTS.take(codes), starts[:-1], dtype=np.uint32) % BUCKETS
 
 
-def _indexed(table: Path) -> tuple[list[str], np.ndarray]:
-    """The table's distinct phrases, and its pairs as numbers into them. Built once, and kept in the cache folder."""
-    path = cache_folder() / "meteor" / f"paraphrases-{table.stat().st_size}-1.npz"
-    if not path.exists():
-        _build_index(table, path)
-    with np.load(path) as index:
-        return index["phrases"].tobytes().decode().split("\n"), index["pairs"]
+def _phrases_of(texts: Sequence[list[str]]) -> np.ndarray:
+    """For each hash, whether a run of words has it."""
+    _, words = _lines("".join("\n".join(tokens) + "\n" for tokens in texts).encode())
+    present, runs = np.zeros(BUCKETS, bool), words
+    for length in range(1, LONGEST_PHRASE + 1):
+        present[runs % BUCKETS] = True
+        runs = runs[:-1] + words[length:]
+    return present
 
 
-def _build_index(table: Path, path: Path) -> None:
-    numbers: defaultdict[bytes, int] = defaultdict(count().__next__)
-    blocks, unfinished = [], b""
-    with gzip.open(table) as file:
-        while block := file.read(2**18):
-            lines = (unfinished + block).split(b"\n")
-            whole = (len(lines) - 1) // 3 * 3
-            unfinished = b"\n".join(lines[whole:])
-            del lines[whole:], lines[::3]
-            blocks.append(np.fromiter(map(numbers.__getitem__, lines), np.int32, len(lines)))
-    with replacing(path) as partial, partial.open("wb") as file:
-        phrases = np.frombuffer(b"\n".join(numbers), np.uint8)
-        np.savez(file, phrases=phrases, pairs=np.concatenate(blocks).reshape(-1, 2))
+def _blocks(table: Path) -> Iterator[bytes]:
+    """Whole entries. Each is three lines: a probability and two phrases."""
+    unzip, unfinished = zlib.decompressobj(wbits=31), b""
+    with table.open("rb") as file:
+        while zipped := file.read(2**18):
+            text = unfinished + unzip.decompress(zipped)
+            whole = text.rsplit(b"\n", text.count(b"\n") % 3 + 1)[0] + b"\n"
+            unfinished = text[len(whole) :]
+            yield whole
