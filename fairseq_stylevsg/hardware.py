@@ -1,5 +1,8 @@
 """Choosing the device and the precision."""
 
+import ctypes
+import platform
+
 import torch
 
 from fairseq_stylevsg.errors import InputError
@@ -29,3 +32,11 @@ def cpu_has_bf16() -> bool:
 def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
     """The context for a training step: fp32 weights, products in the compute precision."""
     return torch.autocast(device.type, torch.bfloat16, enabled=compute_dtype(device, precision) == torch.bfloat16)
+
+
+def keep_freed_memory() -> None:
+    """glibc hands each large tensor's memory back to the system, and the next step faults it in again page by page."""
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_max = -1, -4
+        ctypes.CDLL(None).mallopt(mmap_max, 0)
+        ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)

@@ -66,10 +66,9 @@ def fill_names(sentence: str, names: Mapping[str, str] = NAMELESS) -> str:
 
 def detokenise(text: str) -> str:
     """Undoes VIST's and Moses' tokenisation: "we ca n't wait !" becomes "we can't wait!"."""
-    text = re.sub(r"`` ?| ?''", '"', text)
+    text = re.sub(r"`` ?| ?''", '"', re.sub(r'(?<!\S)" ([^"]*) "(?!\S)', r'"\1"', text))
     text = re.sub(r" (n't|'(?:s|t|m|d|re|ve|ll))\b", r"\1", text)
     text = re.sub(r"(?<=s) '(?= )", "'", re.sub(r"\b(can|gon|wan) (not|na)\b", r"\1\2", text))
-    text = re.sub(r'" ([^"]*) "', r'"\1"', text)
     return re.sub(r"(?<=[($#]) | (?=[,.!?;:%)]+(?:[\s\"]|$))", "", text)
 
 

@@ -30,7 +30,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from fairseq_stylevsg.corpus.prepare import Settings, prepare
+    from fairseq_stylevsg.hardware import keep_freed_memory
 
+    keep_freed_memory()
     if len(dict(args.stories)) < len(args.stories):
         raise InputError("--stories names a split twice; join its files into one")
     styles = defaultdict(list)
@@ -39,7 +41,9 @@ def run(args: argparse.Namespace) -> None:
     given = {f.name: getattr(args, f.name) for f in fields(Settings) if getattr(args, f.name) is not None}
     manifest = prepare(args.photos, dict(args.stories), styles, args.out, Settings(**given)).manifest
     for split, counts in manifest["counts"].items():
-        print(f"{split}: " + ", ".join(f"{n['stories']:,} {style} ({n['mined']:,} mined)" for style, n in counts.items()))
+        print(
+            f"{split}: " + ", ".join(f"{n['stories']:,} {style} ({n['mined']:,} mined)" for style, n in counts.items())
+        )
     print(f"{manifest['photos']['pool']:,} photos in the pool, {manifest['words']:,} words")
     for reason, count in manifest["skipped"].items():
         print(f"skipped {count:,} x {reason}")

@@ -20,7 +20,9 @@ def binarize(parts: Mapping[str, Sequence[Story]], concepts: Sequence[str], min_
         name: [" ".join(moses_words(s)) for story in stories for s in story.sentences or [""] * SENTENCES]
         for name, stories in parts.items()
     }
-    counts = Counter(word for name in lines if name.startswith("train.") for line in lines[name] for word in line.split())
+    counts = Counter(
+        word for name in lines if name.startswith("train.") for line in lines[name] for word in line.split()
+    )
     dictionary = Dictionary()
     for word, count in (counts | Counter(dict.fromkeys([*concepts, *NAMELESS], min_count))).items():
         dictionary.add_symbol(word, count)

@@ -37,7 +37,9 @@ def read_book(path: Path, name: str | None = None) -> Book:
     text = read_text(path, MAX_BOOK_MEGABYTES).translate(_TYPOGRAPHY)
     if "project gutenberg" in text.lower() and not (_START.search(text) and _END.search(text)):
         logger.warning("%s: no START and END markers; Project Gutenberg's text was found by its wording", path)
-    text = re.sub(r"\[(?:Illustration|Picture|Footnote|Sidenote)(?:[^\[\]]|\[[^\[\]]*\])*\]", "", _between_markers(text))
+    text = re.sub(
+        r"\[(?:Illustration|Picture|Footnote|Sidenote)(?:[^\[\]]|\[[^\[\]]*\])*\]", "", _between_markers(text)
+    )
     text = re.sub(r"\[[^\[\]\n]{0,60}\]|\{[^{}\n]{0,60}\}|\(\d{1,2}\)", "", text)  # note and page numbers
     return Book(name or path.name, _chapters(_without_licence(_paragraphs(text))))
 

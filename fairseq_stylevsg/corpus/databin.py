@@ -21,7 +21,9 @@ MAX_NOUNS = 4
 
 def sentence_type(dim: int) -> np.dtype:
     """What is known of one sentence beside its text. A photo or noun of -1 is none."""
-    return np.dtype([("photo", "<i4"), ("mined", "?"), ("nouns", "<i2", MAX_NOUNS), ("feature", "<f2", dim)], align=True)
+    return np.dtype(
+        [("photo", "<i4"), ("mined", "?"), ("nouns", "<i2", MAX_NOUNS), ("feature", "<f2", dim)], align=True
+    )
 
 
 @dataclass(frozen=True)

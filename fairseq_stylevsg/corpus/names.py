@@ -12,7 +12,9 @@ from fairseq_stylevsg.corpus.parsing import entity_labels
 from fairseq_stylevsg.encoders.concepts import concept_counts
 from fairseq_stylevsg.text import CALENDAR, PEOPLE
 
-_TITLES = dict.fromkeys(["Mr", "Sir", "Lord", "Master", "Monsieur", "Signor", "Herr", "Uncle", "King", "Prince"], "[male]")
+_TITLES = dict.fromkeys(
+    ["Mr", "Sir", "Lord", "Master", "Monsieur", "Signor", "Herr", "Uncle", "King", "Prince"], "[male]"
+)
 _TITLES |= dict.fromkeys(["Mrs", "Miss", "Ms", "Lady", "Madame", "Madam", "Aunt", "Queen", "Princess"], "[female]")
 _TITLES |= dict.fromkeys(["Dr", "Doctor", "Captain", "Colonel", "Major", "Professor", "Rev", "St"], "")
 _COMMON = {"God", "Heaven", "Providence", "Nature", "Majesty", "Highness", "Father", "Mother", "Mom", "Dad", "Mamma"}

@@ -41,7 +41,21 @@ class _Line:
 @cache
 def _splitter() -> PunktSentenceTokenizer:
     parameters = PunktParameters()
-    parameters.abbrev_types = {"mr", "mrs", "ms", "dr", "st", "rev", "capt", "col", "prof", "messrs", "a.m", "p.m", "i.e"}
+    parameters.abbrev_types = {
+        "mr",
+        "mrs",
+        "ms",
+        "dr",
+        "st",
+        "rev",
+        "capt",
+        "col",
+        "prof",
+        "messrs",
+        "a.m",
+        "p.m",
+        "i.e",
+    }
     return PunktSentenceTokenizer(parameters)
 
 
@@ -106,7 +120,9 @@ class Cutter:
         if not self.by_clause:
             return [(part, speech) for sentence, speech in chapter for part in _whole_sentences(sentence)]
         texts = [_CLOSE_QUOTE.sub("", _OPEN_QUOTE.sub("", sentence)).replace('"', "") for sentence, _ in chapter]
-        return [(part, False) for text, found in zip(texts, parse(texts)) for part in gather_clauses(text, found.chunks)]
+        return [
+            (part, False) for text, found in zip(texts, parse(texts)) for part in gather_clauses(text, found.chunks)
+        ]
 
     def _line(self, text: str, speech: bool, names: Names) -> _Line:
         words, fault = words_of(text), ""
@@ -149,4 +165,6 @@ def _holds_together(window: list[_Line], span: list[_Line]) -> bool:
 
 
 def _stands_alone(window: list[_Line], span: list[_Line]) -> bool:
-    return _holds_together(window, span) and len(span) <= SENTENCES + MAX_GAP // 4 and not opens_mid_tale(window[0].text)
+    return (
+        _holds_together(window, span) and len(span) <= SENTENCES + MAX_GAP // 4 and not opens_mid_tale(window[0].text)
+    )

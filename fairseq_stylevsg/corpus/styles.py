@@ -26,7 +26,9 @@ BOOK_SUFFIXES = (".txt", ".md")
 
 def check_style_name(style: str) -> None:
     if not re.fullmatch(r"[a-z][a-z0-9_-]{0,39}", style) or style in (FACTUAL, "all"):
-        raise InputError(f"cannot call a style {style!r}: use lower-case letters, digits, - and _, and not all or factual")
+        raise InputError(
+            f"cannot call a style {style!r}: use lower-case letters, digits, - and _, and not all or factual"
+        )
 
 
 def gather_style(
@@ -44,7 +46,9 @@ def gather_style(
     passages = _best(_distinct(passages, style, skipped), max_passages, style, skipped)
     if not passages and not tales:
         raise InputError(f"style {style}: no five-sentence story could be cut from {', '.join(map(str, paths))}")
-    held_out = _held_out(passages, lambda p: p.story.source) or _held_out(passages, lambda p: (p.story.source, p.chapter))
+    held_out = _held_out(passages, lambda p: p.story.source) or _held_out(
+        passages, lambda p: (p.story.source, p.chapter)
+    )
     marked = [(replace(p.story, style=style), n in held_out) for n, p in enumerate(passages)]
     marked += [(replace(tale, style=style), _shuffle_key(tale.full_text) < VALID_SHARE) for tale in tales]
     return [story for story, held in marked if not held], [story for story, held in marked if held]
@@ -79,11 +83,12 @@ def _distinct(passages: list[Passage], style: str, skipped: Skipped) -> list[Pas
     seen: set[str] = set()
     kept = []
     for passage in passages:
-        if sum(sentence in seen for sentence in passage.story.sentences) > 2:
+        if passage.story.full_text in seen or sum(sentence in seen for sentence in passage.story.sentences) > 2:
             skipped.add("story", f"{style}: {passage.story.story_id}", "repeats another")
         else:
             kept.append(passage)
-        seen.update(passage.story.sentences)
+        seen.add(passage.story.full_text)
+        seen.update(sentence for sentence in passage.story.sentences if len(sentence) > 50)  # not stock phrases
     return kept
 
 

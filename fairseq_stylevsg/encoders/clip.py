@@ -1,50 +1,50 @@
 """CLIP, loaded through open_clip, with batching that spends nothing on padding."""
 
+import json
 import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from PIL import Image, ImageOps
+from safetensors.torch import load_file
 from torch import Tensor
 
 from fairseq_stylevsg.encoders.photos import Photo, open_photo
 from fairseq_stylevsg.errors import InputError
 from fairseq_stylevsg.hardware import best_device, compute_dtype
+from fairseq_stylevsg.hub import model_file
+from fairseq_stylevsg.prepacked import prepack
 
 logger = logging.getLogger(__name__)
 
-# OpenAI's ViT-B/32. This name also selects QuickGELU, without which the weights give wrong features.
+# OpenAI's ViT-B/32. Its configuration there selects QuickGELU, without which the weights give wrong features.
 DEFAULT_ENCODER = "hf-hub:timm/vit_base_patch32_clip_224.openai"
 TOKENS_PER_BATCH = 2048
 PHOTOS_PER_BATCH = 32
+_TEXT = {"context_length", "vocab_size", "width", "heads", "layers"}
 
 
 class Clip:
     """Unit-length fp32 features of photos and sentences, returned on the CPU."""
 
     def __init__(self, name: str, device: torch.device, dtype: torch.dtype) -> None:
-        import open_clip
+        from open_clip import OPENAI_DATASET_MEAN, OPENAI_DATASET_STD, SimpleTokenizer
 
-        if not name.startswith(("hf-hub:", "local-dir:")):
-            raise InputError(f"encoder {name!r}: give hf-hub:OWNER/MODEL or local-dir:FOLDER")
-        try:
-            model = open_clip.create_model(name, require_pretrained=True)
-        except (OSError, RuntimeError, ValueError) as error:
-            raise InputError(f"cannot load the encoder {name}; its first use needs the network ({error})") from error
-        if not isinstance(model, open_clip.CLIP) or model.text_pool_type != "argmax":
-            raise InputError(f"encoder {name}: only CLIP models with OpenAI's kind of text tower are supported")
         self.name, self.device, self.dtype = name, device, dtype
+        model, settings = _read_model(name)
         self.model = model.to(device, dtype).eval().requires_grad_(False)
-        self.tokenizer = open_clip.SimpleTokenizer()
+        prepack(self.model)
+        self.tokenizer = SimpleTokenizer()
         self.dim: int = model.text_projection.shape[1]
-        settings = model.visual.preprocess_cfg
         self.side: int = model.visual.image_size[0]
-        self.mean, self.std = (255 * torch.tensor(settings[k], device=device).view(3, 1, 1) for k in ("mean", "std"))
+        self.mean = 255 * torch.tensor(settings.get("mean", OPENAI_DATASET_MEAN), device=device).view(3, 1, 1)
+        self.std = 255 * torch.tensor(settings.get("std", OPENAI_DATASET_STD), device=device).view(3, 1, 1)
 
     def crop(self, photo: Photo) -> np.ndarray:
         """The central square that CLIP sees: side x side x 3 bytes."""
@@ -90,10 +90,32 @@ class Clip:
         return model.ln_final(x[torch.arange(len(rows)), [len(row) - 1 for row in rows]]) @ model.text_projection
 
 
-@cache
-def _load(name: str, device: torch.device, dtype: torch.dtype) -> Clip:
-    with torch.random.fork_rng(devices=[]):  # building the model must not disturb a seeded run
-        return Clip(name, device, dtype)
+def _read_model(name: str) -> tuple[Any, dict[str, Any]]:
+    """open_clip's model and its preprocessing. Its own loader would spend seconds on random weights first."""
+    import open_clip
+
+    scheme, _, source = name.partition(":")
+    if scheme not in ("hf-hub", "local-dir"):
+        raise InputError(f"encoder {name!r}: give hf-hub:OWNER/MODEL or local-dir:FOLDER")
+    config = json.loads(model_file(source, "open_clip_config.json").read_text(encoding="utf-8"))
+    if {"custom_text", "multimodal_cfg"} & set(config["model_cfg"]) or not set(
+        config["model_cfg"]["text_cfg"]
+    ) <= _TEXT:
+        raise InputError(f"encoder {name}: only CLIP models with OpenAI's kind of text tower are supported")
+    with torch.device("meta"):
+        model = open_clip.CLIP(**config["model_cfg"])
+    model.load_state_dict(load_file(model_file(source, "open_clip_model.safetensors")), assign=True)
+    model.attn_mask = torch.full((model.context_length,) * 2, -torch.inf).triu(1)
+    for module in list(model.modules()):
+        if type(getattr(module, "gelu", None)).__name__ == "QuickGELU":
+            # x * sigmoid(1.702 x) is silu(1.702 x) / 1.702: one pass over the activations in place of three
+            module.c_fc.weight.data, module.c_fc.bias.data = 1.702 * module.c_fc.weight, 1.702 * module.c_fc.bias
+            module.c_proj.weight.data = module.c_proj.weight / 1.702
+            module.gelu = torch.nn.SiLU(inplace=True)
+    return model, config.get("preprocess_cfg", {})
+
+
+_load = cache(Clip)
 
 
 def load_clip(name: str = DEFAULT_ENCODER, device: torch.device | None = None, precision: str = "auto") -> Clip:

@@ -31,7 +31,9 @@ def _opened(photo: Photo) -> Iterator[Image.Image]:
     except FileNotFoundError:
         raise InputError(f"{photo}: no such photo") from None
     except UnidentifiedImageError:
-        raise InputError(f"{photo}: not a photo ({'empty' if not photo.stat().st_size else 'unknown format'})") from None
+        raise InputError(
+            f"{photo}: not a photo ({'empty' if not photo.stat().st_size else 'unknown format'})"
+        ) from None
     except (OSError, ValueError, SyntaxError, EOFError, Image.DecompressionBombError) as error:
         raise InputError(f"{photo}: cannot read this photo ({error})") from None
 

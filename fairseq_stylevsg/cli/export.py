@@ -1,0 +1,16 @@
+"""Turn a checkpoint of fairseq-train into a small model folder, for `tell --model` and for sharing."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("checkpoint", type=Path)
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the folder for model.safetensors")
+
+
+def run(args: argparse.Namespace) -> None:
+    from fairseq_stylevsg.nn.storage import WEIGHTS, read_model, write_model
+
+    write_model(args.out, *read_model(args.checkpoint))
+    print(f"Wrote {args.out / WEIGHTS} ({(args.out / WEIGHTS).stat().st_size / 1e6:.1f} MB)")

@@ -1,0 +1,1 @@
+"""Thin fairseq wrappers around the networks."""

@@ -1,0 +1,77 @@
+"""`--arch style_vsg_transformer` and `--arch style_vsg_lm`, and their presets."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+from typing import Any
+
+from fairseq.dataclass import FairseqDataclass
+from fairseq.models import BaseFairseqModel, register_model, register_model_architecture
+from torch import Tensor
+
+from fairseq_stylevsg.errors import InputError
+from fairseq_stylevsg.nn.lm import LMConfig
+from fairseq_stylevsg.nn.network import Batch, Spec, StoryNetwork, config_values
+from fairseq_stylevsg.nn.transformer import TransformerConfig
+
+SMALL = {"embed_dim": 256, "ffn_dim": 1024, "heads": 4, "encoder_layers": 2, "decoder_layers": 4, "dropout": 0.1}
+PAPER = {"no_concept_words": True, "text_share": 0.0}
+PRESETS: dict[str, dict[str, Any]] = {"small": SMALL, "paper": PAPER, "paper_small": PAPER | SMALL}
+
+
+class StoryModel(BaseFairseqModel):
+    architecture: str
+    config_type: type
+
+    def __init__(self, network: StoryNetwork) -> None:
+        super().__init__()
+        self.network = network
+
+    @classmethod
+    def build_model(cls, cfg: Any, task: Any) -> "StoryModel":
+        if not hasattr(task, "build_network"):
+            raise InputError(f"--arch {cls.architecture} needs --task stylized_vist")
+        return cls(task.build_network(cls.architecture, config_values(cls.config_type, cfg)))
+
+    def forward(self, batch: Batch) -> Tensor:
+        return self.network(batch)
+
+    def get_extra_state(self) -> str:
+        return self.network.spec.to_json()
+
+    def set_extra_state(self, state: str) -> None:
+        saved, spec = Spec.from_json(state), self.network.spec
+        for part in ("architecture", "encoder", "styles", "concepts", "words"):
+            if getattr(saved, part) != getattr(spec, part):
+                theirs, ours = (str(getattr(one, part))[:100] for one in (saved, spec))
+                raise InputError(f"the checkpoint and this run differ in {part}: {theirs} against {ours}")
+
+
+@dataclass
+class TransformerFlags(TransformerConfig, FairseqDataclass):
+    pass
+
+
+@dataclass
+class LMFlags(LMConfig, FairseqDataclass):
+    pass
+
+
+@register_model("style_vsg_transformer", dataclass=TransformerFlags)
+class StyleVSGTransformerModel(StoryModel):
+    architecture, config_type = "style_vsg_transformer", TransformerConfig
+
+
+@register_model("style_vsg_lm", dataclass=LMFlags)
+class StyleVSGLanguageModel(StoryModel):
+    architecture, config_type = "style_vsg_lm", LMConfig
+
+
+def _register_preset(name: str, values: dict[str, Any]) -> None:
+    @register_model_architecture("style_vsg_transformer", f"style_vsg_transformer_{name}")
+    def apply(args: Namespace) -> None:
+        for key, value in values.items():
+            setattr(args, key, getattr(args, key, value))
+
+
+for _name, _values in PRESETS.items():
+    _register_preset(_name, _values)

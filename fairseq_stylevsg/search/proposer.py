@@ -1,0 +1,112 @@
+"""From a decoder's logits to a shortlist of next tokens, under the rules and the guidance that all searches share."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from fairseq_stylevsg.nn.inputs import Prompt
+from fairseq_stylevsg.nn.network import StoryNetwork
+from fairseq_stylevsg.nn.packing import Packing, pad_rows
+from fairseq_stylevsg.records import FACTUAL
+from fairseq_stylevsg.search.settings import Search
+
+GUIDANCE_LIMIT = 3.0  # nats: the most that guidance counts for a token, and how far below the best one it may lie
+
+
+class Proposer:
+    """With guidance, each story has a factual twin in the same batch, which is fed the same tokens."""
+
+    def __init__(self, network: StoryNetwork, prompts: Sequence[Prompt], search: Search, unwritable: Tensor) -> None:
+        self.search, self.eos = search, network.layout.vocabulary.eos
+        factual = network.spec.style_number(FACTUAL)
+        guided = search.guidance and any(prompt.style != factual for prompt in prompts)
+        self.copies = 2 if guided else 1
+        self.decoder = network.decoder([*prompts, *(replace(prompt, style=factual) for prompt in prompts if guided)])
+        self.device, self.styles = self.decoder.device, [prompt.style for prompt in prompts]
+        self.unwritable = unwritable.to(self.device)
+        self.stories: list[list[int]] = [[] for _ in prompts]
+        given = network.layout.vocabulary.encode([f"{prompt.hero} {prompt.about}".strip() for prompt in prompts])
+        self.given = pad_rows([[self.eos, *tokens] for tokens in given], self.eos).to(self.device)  # never blocked
+        self.hero = pad_rows(
+            [[self.eos, *t] for t in network.layout.vocabulary.encode([p.hero for p in prompts])], self.eos
+        )
+        self.hero = self.hero.to(self.device)
+
+    def open(self) -> None:
+        self.opening = self.decoder.open()
+        self.history = pad_rows([story[::-1] for story in self.stories], self.eos).flip(1).to(self.device)
+        self.lengths = torch.tensor([max(len(story), 1) for story in self.stories], device=self.device)
+
+    def commit(self, sentences: list[list[int]], features: Tensor) -> None:
+        self.decoder.commit(sentences * self.copies, features.repeat(self.copies, 1))
+        self.stories = [story + sentence for story, sentence in zip(self.stories, sentences)]
+
+    def first(self, width: int, size: int) -> tuple[Tensor, Tensor]:
+        """Starts a search of `width` candidates. Returns the first token's shortlist: scores and tokens, B x 1 x K."""
+        self.decoder.branch(width)
+        everyone = torch.ones(len(self.stories), 1, dtype=torch.bool, device=self.device)
+        return self._shortlist(self.opening, self.history.new_empty(len(self.stories), 1, 0), everyone, size)
+
+    def next(self, tokens: Tensor, active: Tensor, size: int, parents: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """The shortlist after `tokens` (B x W x t): scores and tokens, B x W x K. Inactive candidates' mean nothing."""
+        twice = (self.copies, 1)
+        parents = None if parents is None else parents.repeat(twice)
+        logits = self.decoder.step(tokens[..., -1].repeat(twice), active.repeat(twice), parents)
+        return self._shortlist(logits, tokens, active, size)
+
+    def _shortlist(self, logits: Tensor, tokens: Tensor, active: Tensor, size: int) -> tuple[Tensor, Tensor]:
+        packing, story = Packing(active, self.styles), active.nonzero()[:, 0]
+        chances, *factual = F.log_softmax(logits, dim=-1).chunk(self.copies)
+        self._constrain(chances, packing.pack(tokens), story)
+        scores, choices = top(chances, min(size, chances.shape[1]))
+        scores = scores.float()
+        if factual:
+            ratio = (scores - factual[0].gather(1, choices)).clamp(-GUIDANCE_LIMIT, GUIDANCE_LIMIT)
+            implausible = scores < scores[:, :1] - GUIDANCE_LIMIT
+            scores = (scores + self.search.guidance * ratio).masked_fill(implausible, -torch.inf)
+        return packing.unpack(scores), packing.unpack(choices)
+
+    def _constrain(self, chances: Tensor, tokens: Tensor, story: Tensor) -> None:
+        """In place. chances: N x V; tokens: N x t; story: N. Nothing but `min_length` ever blocks the sentence's end."""
+        search, ending = self.search, chances[:, self.eos].clone()
+        if tokens.shape[1] >= search.max_length:
+            chances.fill_(-torch.inf)
+        else:
+            given, hero, history = self.given[story], self.hero[story], self.history[story]
+            given_chances = chances.gather(1, given)
+            chances.index_fill_(1, self.unwritable, -torch.inf).scatter_(1, given, given_chances)
+            hero_chances = chances.gather(1, hero)
+            if search.story_repeat_penalty:
+                penalty = (search.story_repeat_penalty / self.lengths[story, None]).to(chances.dtype)
+                chances.scatter_(1, history, chances.gather(1, history) - penalty)
+            if search.sentence_repeat_penalty:
+                chances.scatter_(1, tokens, chances.gather(1, tokens) - search.sentence_repeat_penalty)
+            if search.no_repeat_ngram:
+                block_repeats(chances, torch.cat([history, tokens], dim=1), search.no_repeat_ngram, self.eos)
+            chances.scatter_(1, hero, hero_chances)  # a name may come again, however many pieces it has
+        chances[:, self.eos] = ending if tokens.shape[1] >= search.min_length else -torch.inf
+
+
+def block_repeats(chances: Tensor, text: Tensor, order: int, eos: int) -> None:
+    """Rules out each token that would complete an n-gram already in `text`. No n-gram spans two sentences."""
+    if text.shape[1] >= order:
+        grams = text.unfold(1, order, 1)  # N x places x order
+        context = text[:, None, text.shape[1] - order + 1 :]
+        row, place = ((grams[..., :-1] == context) & (context != eos)).all(dim=-1).nonzero(as_tuple=True)
+        chances[row, grams[row, place, -1]] = -torch.inf
+
+
+def top(values: Tensor, k: int, block: int = 64) -> tuple[Tensor, Tensor]:
+    """Each row's k largest, as `topk` gives them. They lie in the k blocks with the largest maxima, which on a CPU are
+    several times quicker to find."""
+    whole = values.shape[1] // block * block
+    if not values.is_cpu or whole < 8 * k * block:
+        return values.topk(k)
+    blocks = values[:, :whole].unflatten(1, (-1, block)).amax(dim=2).topk(k, sorted=False).indices
+    rest = torch.arange(whole, values.shape[1]).expand(len(values), -1)
+    columns = torch.cat([(blocks[..., None] * block + torch.arange(block)).flatten(1), rest], dim=1)
+    best, places = values.gather(1, columns).topk(k)
+    return best, columns.gather(1, places)

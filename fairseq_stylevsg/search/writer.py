@@ -1,0 +1,182 @@
+"""Writing whole stories: for each photo, search for candidates, choose one, and remember it."""
+
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from fairseq_stylevsg.encoders.clip import Clip
+from fairseq_stylevsg.encoders.concepts import ConceptIndex
+from fairseq_stylevsg.errors import InputError
+from fairseq_stylevsg.nn.inputs import Prompt
+from fairseq_stylevsg.nn.network import StoryNetwork
+from fairseq_stylevsg.safety import is_offensive
+from fairseq_stylevsg.search.polish import cost
+from fairseq_stylevsg.search.proposer import Proposer
+from fairseq_stylevsg.search.sentence import Candidate, beam_search, sample
+from fairseq_stylevsg.search.settings import Search
+from fairseq_stylevsg.text import PEOPLE, PLACEHOLDER, fill_names, finish_sentence, opens_mid_tale, words_of
+
+ATTEMPTS = 5  # searches for one sentence, while none of its candidates will do
+ROWS = {"cpu": 512, "cuda": 8192}  # candidates in one batch
+
+
+@dataclass(frozen=True)
+class Request:
+    photos: Tensor  # n x D, as CLIP gives them
+    style: str
+    seed: str = ""  # with the style, it fixes the random draws
+    hero: str = ""
+    about: str = ""
+    keep: Sequence[str | None] = ()  # sentences that are given; None where one is to be written
+
+
+@dataclass
+class Draft:
+    sentences: list[str] = field(default_factory=list)  # cased, and with placeholders if the network writes them
+    tokens: list[int] = field(default_factory=list)
+    scores: list[float] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Option:
+    candidate: Candidate
+    text: str
+    merit: float
+    feature: Tensor | None = None
+
+
+class Writer:
+    def __init__(self, network: StoryNetwork, clip: Clip) -> None:
+        """`network` is ready `for_inference`."""
+        self.network, self.clip, self.vocabulary = network, clip, network.layout.vocabulary
+        self.concepts = ConceptIndex(network.spec.concepts)
+        prose = re.compile(rf" ?(?:[\w'\".,!?;:()$%&-]+|{PLACEHOLDER.pattern})")
+        spellings = enumerate(self.vocabulary.spellings())
+        self.unwritable = torch.tensor([n for n, text in spellings if "_" in text or not prose.fullmatch(text)]).long()
+
+    @torch.inference_mode()
+    def write(self, requests: Sequence[Request], search: Search) -> list[Draft]:
+        """In the order of the requests, which may differ in everything."""
+        by_length = defaultdict(list)
+        for n, request in sorted(enumerate(requests), key=lambda item: self.network.spec.style_number(item[1].style)):
+            by_length[len(request.photos)].append(n)
+        rows = ROWS.get(self.clip.device.type, 512) // (search.width * (2 if search.guidance else 1))
+        drafts: dict[int, Draft] = {}
+        for length, numbers in by_length.items():
+            size = max(1, rows * 5 // max(length, 5))  # the cache grows with the story
+            for start in range(0, len(numbers), size):
+                batch = numbers[start : start + size]
+                drafts.update(zip(batch, self._write_batch([requests[n] for n in batch], search)))
+        return [drafts[n] for n in range(len(requests))]
+
+    def prompt(self, request: Request) -> Prompt:
+        space = self.network.space
+        concepts = space.name_photos(request.photos).tolist()
+        if not self.network.layout.reads_names:  # such a network has no header, so the occasion joins the first words
+            concepts[0] = list(dict.fromkeys(self.concepts.find(words_of(request.about)) + concepts[0]))[
+                : len(concepts[0])
+            ]
+        style = self.network.spec.style_number(request.style)
+        return Prompt(style, space.centre_photos(request.photos), concepts, hero=request.hero, about=request.about)
+
+    def _write_batch(self, requests: list[Request], search: Search) -> list[Draft]:
+        prompts = [self.prompt(request) for request in requests]
+        proposer = Proposer(self.network, prompts, search, self.unwritable)
+        drafts, length = [Draft() for _ in requests], len(requests[0].photos)
+        for n in range(length):
+            proposer.open()
+            options = self._options(proposer, requests, drafts, n)
+            if search.clip_weight:
+                options = self._with_photo_fit(options, [prompt.photos[n] for prompt in prompts], search.clip_weight)
+            chosen = [max(story, key=lambda option: option.merit) for story in options]
+            for draft, option in zip(drafts, chosen):
+                draft.sentences.append(option.text)
+                draft.tokens += option.candidate.tokens
+                draft.scores += option.candidate.scores
+            if n + 1 < length:
+                known = [option.feature for option in chosen if option.feature is not None]
+                features = torch.stack(known) if known else self._embed(chosen)
+                proposer.commit([option.candidate.tokens for option in chosen], features)
+        return drafts
+
+    def _options(self, proposer: Proposer, requests: list[Request], drafts: list[Draft], n: int) -> list[list[_Option]]:
+        """Each story's acceptable candidates. One whose candidates all fail is searched again, by sampling."""
+        search = proposer.search
+        options = [self._given(request, n) for request in requests]
+        wanted = [not story for story in options]
+        for attempt in range(ATTEMPTS):
+            if not any(wanted):
+                break
+            mask = torch.tensor(wanted, device=proposer.device)
+            if search.sampling or attempt:
+                draws = np.stack([_draws(request, n, attempt, search) for request in requests])
+                found = sample(proposer, mask, torch.from_numpy(draws).to(proposer.device))
+            else:
+                found = beam_search(proposer, mask)
+            for story, candidates, request, draft in zip(options, found, requests, drafts):
+                story += self._judged(candidates, request, draft, search)
+            wanted = [
+                want and not any(n or not search.polish or self._opens_well(o.text, request) for o in story)
+                for want, story, request in zip(wanted, options, requests)
+            ]
+        if not all(options):
+            raise InputError(f"found no acceptable sentence for photo {n + 1}; try another seed or looser settings")
+        return options
+
+    def _given(self, request: Request, n: int) -> list[_Option]:
+        if n >= len(request.keep) or (text := request.keep[n]) is None:
+            return []
+        tokens = [*self.vocabulary.encode([" ".join(text.split())])[0], self.vocabulary.eos]
+        return [_Option(Candidate(tokens, [0.0] * len(tokens)), text, 0.0)]
+
+    def _judged(self, candidates: list[Candidate], request: Request, draft: Draft, search: Search) -> list[_Option]:
+        options = {}
+        for candidate in candidates:
+            raw = self.vocabulary.decode(candidate.tokens)
+            text, merit = finish_sentence(raw), candidate.score(search.length_penalty)
+            if not search.keep_offensive and is_offensive(_without(text, request.hero, request.about)):
+                continue
+            if search.polish:
+                earlier = [named(sentence, request.hero) for sentence in draft.sentences]
+                merit -= cost(named(raw, request.hero), earlier, request.hero, request.about)
+            options[raw] = _Option(candidate, text, merit)
+        return list(options.values())
+
+    def _opens_well(self, text: str, request: Request) -> bool:
+        return not opens_mid_tale(text) and request.hero.lower() in named(text, request.hero).lower()
+
+    def _with_photo_fit(self, options: list[list[_Option]], photos: list[Tensor], weight: float) -> list[list[_Option]]:
+        features = self._embed([option for story in options for option in story]).split([len(s) for s in options])
+        return [
+            [
+                replace(o, merit=o.merit + weight * fit, feature=f)
+                for o, f, fit in zip(story, own, (own @ photo).tolist())
+            ]
+            for story, own, photo in zip(options, features, photos)
+        ]
+
+    def _embed(self, options: list[_Option]) -> Tensor:
+        return self.network.space.centre_texts(self.clip.embed_texts([fill_names(option.text) for option in options]))
+
+
+def named(sentence: str, hero: str) -> str:
+    """A sentence for a reader: the hero's name, or plain words, wherever the network wrote a placeholder."""
+    return fill_names(sentence, dict.fromkeys(PEOPLE if hero else (), hero))
+
+
+def _without(text: str, *phrases: str) -> str:
+    """What users supply is theirs to choose: "the Dead Sea" must not make every candidate offensive."""
+    for phrase in filter(None, phrases):
+        text = re.sub(rf"\b{re.escape(phrase)}\b", "", text, flags=re.IGNORECASE)
+    return text
+
+
+def _draws(request: Request, n: int, attempt: int, search: Search) -> np.ndarray:
+    generator = np.random.default_rng([zlib.crc32(f"{request.seed}|{request.style}".encode()), n, attempt])
+    return generator.random((search.width, search.max_length + 1), np.float32)
