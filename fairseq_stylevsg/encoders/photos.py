@@ -63,3 +63,8 @@ def time_taken(photo: Photo) -> datetime | None:
         return datetime.strptime(str(stamp)[:19], "%Y:%m:%d %H:%M:%S")
     except ValueError:
         return None
+
+
+def check_photo(photo: Photo) -> None:
+    """Raises InputError unless the whole photo can be decoded."""
+    open_photo(photo, 1)
