@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
@@ -20,6 +20,7 @@ from fairseq_stylevsg.metrics.pairing import Case
 from fairseq_stylevsg.metrics.tokens import split_sentences, tokenise
 from fairseq_stylevsg.records import Story
 
+UNTIMED = settings(deadline=None, suppress_health_check=[HealthCheck.too_slow], database=None, derandomize=True)
 # Alternatives that METEOR matches by stem, by synonym and by paraphrase.
 SLOTS = [
     ["we", "the kids", "the children", "a lot of people", "many people", "[male]"],
@@ -131,6 +132,7 @@ def test_typed_text_becomes_vists_tokens(typed, tokenised):
     assert tokenise(typed) == tokenise(tokenised) == tokenised.split()
 
 
+@UNTIMED
 @given(st.text(st.sampled_from("ab t.,'\"|[]!-\n\0é")) | st.text())
 def test_any_text_gives_tokens_that_are_safe_for_java(text):
     for token in tokenise(text):
@@ -140,3 +142,17 @@ def test_any_text_gives_tokens_that_are_safe_for_java(text):
 def test_sentences_are_found_in_typed_and_tokenised_text():
     assert split_sentences('Mr. Day came. "Go!" Well... no') == ["Mr. Day came.", '"Go!"', "Well... no"]
     assert split_sentences("he came . `` go ! '' we went .") == ["he came .", "`` go ! ''", "we went ."]
+
+
+TINY = st.lists(st.sampled_from("abc"), max_size=7).map(" ".join)
+
+
+@UNTIMED
+@given(st.lists(st.tuples(TINY, st.lists(TINY.filter(bool), min_size=1, max_size=3)), min_size=2, max_size=4))
+def test_short_empty_and_repetitive_stories_equal_pycocoevalcap(cases):
+    stories = [Story(str(n), text=text) for n, (text, _) in enumerate(cases)]
+    references = [Story(str(n), references=tuple((text,) for text in texts)) for n, (_, texts) in enumerate(cases)]
+    pair = {n: texts for n, (_, texts) in enumerate(cases)}, {n: [text] for n, (text, _) in enumerate(cases)}
+    assert corpus_score(stories, references, "cider") == pytest.approx(100 * Cider().compute_score(*pair)[0])
+    if bleu := corpus_score(stories, references, "bleu4"):  # in place of zero, pycocoevalcap gives a small number
+        assert bleu == pytest.approx(100 * Bleu().compute_score(*pair, verbose=0)[0][3])

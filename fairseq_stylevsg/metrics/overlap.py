@@ -1,17 +1,13 @@
 """The word-overlap metrics of the VIST protocol. The tests hold each to pycocoevalcap's value."""
 
-import math
 from abc import abstractmethod
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from fairseq_stylevsg.metrics.base import Metric, Undefined, averaged
+from fairseq_stylevsg.metrics.counting import ORDERS, Texts
 from fairseq_stylevsg.metrics.pairing import Case, Sample
-from fairseq_stylevsg.metrics.tokens import ngrams
-
-ORDERS = (1, 2, 3, 4)
 
 
 class OverlapMetric(Metric):
@@ -41,16 +37,18 @@ class OverlapMetric(Metric):
 
 
 class Bleu(OverlapMetric):
-    """Corpus BLEU-4 (Papineni et al., 2002) from sacreBLEU's counts, without smoothing."""
+    """Corpus BLEU-4 (Papineni et al., 2002), without smoothing."""
 
     variant = "order:4|smooth:none|length:closest"
 
     def compare(self, cases: Sequence[Case]) -> np.ndarray:
-        from sacrebleu.metrics import BLEU
-
-        bleu = BLEU(tokenize="none", effective_order=True)  # which only quiets a warning: the counts are the same
-        found = (bleu.sentence_score(" ".join(c.tokens), [" ".join(r) for r in c.references]) for c in cases)
-        return np.array([[one.sys_len, one.ref_len, *one.counts, *one.totals] for one in found], float)
+        lengths = np.array([len(case.tokens) for case in cases])
+        closest = [min((abs(len(r) - len(case.tokens)), len(r)) for r in case.references)[1] for case in cases]
+        texts, matched = Texts(cases), []
+        for grams in texts.ngrams():
+            clipped = np.minimum(grams.in_story, grams.in_references)
+            matched.append(texts.sum(grams, clipped)[texts.is_story])
+        return np.column_stack([lengths, closest, *matched, *(np.maximum(lengths - n, 0) for n in range(ORDERS))])
 
     def score(self, sums: np.ndarray) -> np.ndarray:
         length, wanted, matched, total = sums[:, 0], sums[:, 1], sums[:, 2:6], sums[:, 6:]
@@ -85,25 +83,13 @@ class Cider(OverlapMetric):
     def compare(self, cases: Sequence[Case]) -> np.ndarray:
         if len(cases) < 2:
             raise Undefined("CIDEr weighs words by how few groups use them, which takes at least two groups")
-        return averaged(1000 * np.mean([self._similarities(cases, order) for order in ORDERS], axis=0))
-
-    def _similarities(self, cases: Sequence[Case], order: int) -> list[float]:
-        counts = [[Counter(ngrams(reference, order)) for reference in case.references] for case in cases]
-        groups_using = Counter(gram for group in counts for gram in set().union(*group))
-        unseen = math.log(len(cases)) ** 2
-        squared_idf = {gram: math.log(len(cases) / n) ** 2 for gram, n in groups_using.items()}
-
-        def norm(grams: Counter[tuple[str, ...]]) -> float:
-            return math.sqrt(sum(n * n * squared_idf.get(gram, unseen) for gram, n in grams.items()))
-
-        means = []
-        for case, group in zip(cases, counts):
-            ours = Counter(ngrams(case.tokens, order))
-            our_norm, total = norm(ours), 0.0
-            for reference, theirs in zip(case.references, group):
-                shared = ours.keys() & theirs.keys()
-                if product := math.fsum(min(ours[g], theirs[g]) * theirs[g] * squared_idf[g] for g in shared):
-                    penalty = math.exp(-((len(case.tokens) - len(reference)) ** 2) / (2 * self.SIGMA**2))
-                    total += penalty * product / (our_norm * norm(theirs))
-            means.append(total / len(group))
-        return means
+        texts, cosines = Texts(cases), []
+        story = np.flatnonzero(texts.is_story)[texts.case]  # for each text, the story of its case
+        for grams in texts.ngrams():
+            squared_idf = np.log(len(cases) / np.maximum(grams.cases_using, 1)) ** 2
+            norms = np.sqrt(texts.sum(grams, grams.count**2 * squared_idf))
+            products = texts.sum(grams, np.minimum(grams.in_story, grams.count) * grams.count * squared_idf)
+            cosines.append(products / np.where(products > 0, norms * norms[story], 1))
+        penalty = np.exp(-((texts.length - texts.length[story]) ** 2) / (2 * self.SIGMA**2))
+        scores, cases_of = (penalty * np.mean(cosines, axis=0))[~texts.is_story], texts.case[~texts.is_story]
+        return averaged(1000 * np.bincount(cases_of, scores) / np.bincount(cases_of))

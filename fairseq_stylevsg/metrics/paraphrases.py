@@ -23,9 +23,11 @@ WEIGHTS[[NEWLINE, ord(" ")]] = 0  # so a phrase's hash is the sum of its words' 
 
 
 def write_relevant(table: Path, cases: Sequence[Case], destination: Path) -> None:
-    """Keeps the pairs that have one phrase in some story and the other in some reference."""
-    in_stories = _phrases_of([case.tokens for case in cases])
-    in_references = _phrases_of([reference for case in cases for reference in case.references])
+    """Keeps the pairs that have one phrase in a story and the other in a reference from the same eighth of cases."""
+    in_stories, in_references = np.zeros((2, BUCKETS), np.uint8)
+    for bit in range(8):
+        in_stories[_phrases_of([case.tokens for case in cases[bit::8]])] |= 1 << bit
+        in_references[_phrases_of([reference for case in cases[bit::8] for reference in case.references])] |= 1 << bit
 
     def relevant(block: bytes) -> bytes:
         starts, hashes = _lines(block)
@@ -45,13 +47,12 @@ def _lines(text: bytes) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _phrases_of(texts: Sequence[list[str]]) -> np.ndarray:
-    """For each hash, whether a run of words has it."""
+    """The hashes of every run of words that could be a phrase."""
     _, words = _lines("".join("\n".join(tokens) + "\n" for tokens in texts).encode())
-    present, runs = np.zeros(BUCKETS, bool), words
-    for length in range(1, LONGEST_PHRASE + 1):
-        present[runs % BUCKETS] = True
-        runs = runs[:-1] + words[length:]
-    return present
+    runs = [words]
+    for length in range(1, LONGEST_PHRASE):
+        runs.append(runs[-1][:-1] + words[length:])
+    return np.concatenate(runs) % BUCKETS
 
 
 def _blocks(table: Path) -> Iterator[bytes]:

@@ -16,7 +16,7 @@ from transformers import get_linear_schedule_with_warmup as linear_schedule
 from transformers.utils.logging import disable_progress_bar
 
 from fairseq_stylevsg.errors import InputError
-from fairseq_stylevsg.hardware import autocast, best_device, compute_dtype
+from fairseq_stylevsg.hardware import autocast, best_device, compute_dtype, keep_freed_memory
 from fairseq_stylevsg.metrics.judges.presets import Recipe
 
 logger = logging.getLogger(__name__)
@@ -69,6 +69,7 @@ def surprise(texts: Sequence[str], folder: Path) -> np.ndarray:
 
 def _load(kind: Any, name: str, dtype: torch.dtype, **options: int) -> tuple[Any, Any]:
     disable_progress_bar()  # or every load draws one
+    keep_freed_memory()
     try:
         model = kind.from_pretrained(name, dtype=dtype, use_safetensors=True, trust_remote_code=False, **options)
         return model.to(best_device()), AutoTokenizer.from_pretrained(name, trust_remote_code=False)
