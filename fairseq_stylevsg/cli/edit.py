@@ -1,0 +1,57 @@
+"""Revise stories from any system with a trained editor.
+
+Shows what changed as [-cut-]{+added+}. Each story comes back, in input order, and says what happened to it.
+"""
+
+import argparse
+import os
+from dataclasses import fields, replace
+from pathlib import Path
+
+from fairseq_stylevsg.cli._arguments import positive
+from fairseq_stylevsg.errors import InputError
+from fairseq_stylevsg.records import Story, read_stories, write_stories
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("stories", type=Path, help="story records")
+    add("--model", type=Path, required=True, help="a checkpoint of --task story_post_edit, or its exported folder")
+    add("--out", type=Path, metavar="FILE", help="write the edits here, as records with their `original`")
+    add("--json", action="store_true", help="print the records and not the diff")
+    add("--merge", action="store_true", help="let stories with photos gain or lose sentences")
+    add("--candidates", type=positive, metavar="N", help="revisions that post_edit_lm chooses from (default: 16)")
+    add("--caution", type=float, metavar="X", help="higher makes post_edit_lm keep more originals (default: 0)")
+    add("--beam", type=positive, metavar="N", help="of the LSTM and the transformer (default: 5)")
+    add("--photos", type=Path, metavar="FOLDER", help="photos named by their photo_ids, for editors that read them")
+    add("--precision", choices=("auto", "bf16", "fp32"), help="auto is bf16 where the hardware has it")
+    add("--seed", type=int, metavar="N", help="of the sampling (default: 1)")
+
+
+def run(args: argparse.Namespace) -> None:
+    from fairseq_stylevsg.editing import Editing, Editor
+    from fairseq_stylevsg.editing.diff import word_diff
+
+    stories = [_moved(story, args.stories.parent, Path()) for story in read_stories(args.stories)]
+    if not stories:
+        raise InputError(f"{args.stories}: holds no stories")
+    if args.out and args.out.exists() and (args.out.is_dir() or any(map(args.out.samefile, _inputs(args)))):
+        raise InputError(f"{args.out} is a folder or one of this command's inputs; choose another --out")
+    given = {field.name: value for field in fields(Editing) if (value := getattr(args, field.name)) is not None}
+    edits = Editor(args.model, Editing(**given)).edit(stories)
+    if args.out:
+        write_stories(args.out, (_moved(edit, Path(), args.out.parent) for edit in edits))
+    for story, edit in zip(stories, edits):
+        diff = f"{story.story_id!r} {edit.extra['edit']}\n{word_diff(story.full_text, edit.full_text)}\n"
+        print(edit.to_line() if args.json else diff)
+
+
+def _inputs(args: argparse.Namespace) -> list[Path]:
+    return [path for path in (args.stories, args.model) if path.exists()]
+
+
+def _moved(story: Story, source: Path, target: Path) -> Story:
+    """A record's relative photo paths start at the folder of its file."""
+    return replace(
+        story, photos=tuple(p if os.path.isabs(p) else os.path.relpath(source / p, target) for p in story.photos)
+    )
