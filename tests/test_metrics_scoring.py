@@ -102,6 +102,13 @@ def test_the_interval_resamples_albums_not_stories():
         assert width(albums) == pytest.approx(2 * 1.96 * 50 / albums**0.5, rel=0.15)
 
 
+def test_intervals_from_few_albums_draw_a_warning(caplog):
+    evaluate([PEOPLE], metrics=["mid_tale"])
+    assert not caplog.text
+    evaluate([PEOPLE[:10]], metrics=["mid_tale"])
+    assert "under 20 albums" in caplog.text
+
+
 def test_the_paired_test_sees_a_small_steady_gain_and_no_other():
     def system(mid_tale):
         return told(*("And so" if n in mid_tale else "Once" for n in range(200)))

@@ -125,14 +125,17 @@ class References:
         photos, photo_ids = record.photos or story.photos, record.photo_ids or story.photo_ids
         return replace(story, album_id=record.album_id, photos=photos, photo_ids=photo_ids)
 
-    def baselines(self, stories: Sequence[Story]) -> list[Sample]:
-        """One story for every sequence, and each sequence's first reference, in place of these stories."""
-        constant = [replace(story, sentences=CONSTANT_STORY) for story in stories]
+    def baselines(self, like: Sample) -> list[Sample]:
+        """One story for every sequence, and each sequence's first reference, in place of a sample's stories."""
+        constant = [replace(story, sentences=CONSTANT_STORY) for story in like.stories]
         human = []
-        for story in stories:
+        for story in like.stories:
             first = next((parts for parts in _told(self.records[story.story_id]) if "".join(parts)), ())
             human.append(replace(story, sentences=first if len(first) > 1 else (), text=" ".join(first)))
-        return [Sample("constant story", None, constant, self), Sample("human", None, human, self, is_human=True)]
+        return [
+            Sample("constant story", like.style, constant, self),
+            Sample("human", like.style, human, self, is_human=True),
+        ]
 
 
 def samples_of(collection: Collection, references: References | None, default_style: str | None) -> list[Sample]:

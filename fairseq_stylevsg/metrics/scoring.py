@@ -41,6 +41,7 @@ GEOMETRIC_MEANS = {
     "gm_mcc": ("meteor", "cider", "cls"),
     "gm_mccp": ("meteor", "cider", "cls", "ppl"),
 }
+ENOUGH_ALBUMS = 20  # with fewer, the bootstrap understates the spread
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class Score:
     resampled: np.ndarray = field(default_factory=lambda: np.empty(0), repr=False, compare=False)
     p_value: float | None = None  # of the difference from the row's `compared_with`
     note: str | None = None
+    albums: int = 0  # that count towards the value
 
     @property
     def interval(self) -> tuple[float, float] | None:
@@ -109,9 +111,12 @@ def evaluate(
     if baselines:
         if people is None:
             raise InputError("the baselines need --references")
-        samples += people.baselines(samples[0].stories)
+        samples += people.baselines(samples[0])
     chosen = _choose(metrics, samples, settings)
     rows = [Row(sample, _score(sample, chosen, metrics)) for sample in samples]
+    for row in rows:
+        shaky = [name for name, score in row.scores.items() if score.interval and 0 < score.albums < ENOUGH_ALBUMS]
+        warn(row.sample.system, f"intervals and p-values too optimistic, from under {ENOUGH_ALBUMS} albums", shaky)
     for row in rows[len(by_system[0]) :]:
         _compare(row, rows[: len(by_system[0])])
     return rows
@@ -173,13 +178,14 @@ def _measure(name: str, metric: Metric, sample: Sample) -> Score:
         statistics = metric.statistics(sample)
     except Undefined as reason:
         return Score(None, note=str(reason))
-    if not (counted := statistics.any(axis=1).sum()):
+    if not (counted := statistics.any(axis=1)).any():
         return Score(None, note="the stories are too short")
     resamples, seed = metric.settings.resamples, metric.settings.seed
     with np.errstate(divide="ignore", invalid="ignore"):  # a resample may hold no story that counts
         values = metric.score(bootstrap.resampled_sums(statistics, sample.albums, resamples, seed))
-    settings = f"{metric.signature(sample)}|stories:{counted}|resamples:{resamples}|seed:{seed}"
-    return Score(float(values[0]), f"{name}|{settings}|version:{__version__}", values[1:])
+    albums = len(set(sample.albums[counted]))
+    settings = f"{metric.signature(sample)}|stories:{counted.sum()}|resamples:{resamples}|seed:{seed}"
+    return Score(float(values[0]), f"{name}|{settings}|version:{__version__}", values[1:], albums=albums)
 
 
 def _combine(name: str, parts: dict[str, Score]) -> Score:
