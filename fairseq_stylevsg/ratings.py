@@ -1,7 +1,7 @@
 """People's ratings of stories: the two papers' forms, and the record that stores one filled-in form."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -53,7 +53,7 @@ class Rating:
     system: str
     rater: str
     form: str
-    scores: dict[str, float]
+    scores: Mapping[str, float]
 
     def __post_init__(self) -> None:
         for key in ("story_id", "system", "rater", "form"):

@@ -31,7 +31,7 @@ class Sampler(nn.Module):
         merge_adapters(network, dtype)
         network.to(device, dtype).requires_grad_(False)
         self.backbone, self.layout, self.device = network.backbone, network.layout, device
-        self.head = nn.Linear(*network.output_weight.shape[::-1], bias=False, device="meta")
+        self.head = nn.Linear(self.backbone.dim, len(network.output_weight), bias=False, device="meta")
         self.head.weight = nn.Parameter(network.output_weight, requires_grad=False)
         prepack(self)
 

@@ -85,7 +85,7 @@ class Seq2Seq(FairseqEncoderDecoderModel):
         return self.decoder(prev_output_tokens, encoder_out=self.encoder(src_tokens, src_lengths, **photos))
 
     def collate(self, ids: Sequence[int], edits: Sequence[Edit], photos: Sequence[np.ndarray]) -> dict[str, Any]:
-        """A batch as fairseq has it, longest source first. `photos` holds photos x width for each story, or is empty."""
+        """A batch as fairseq has it, longest source first. `photos`: photos x width for each story, or empty."""
         samples = []
         for n, edit in enumerate(edits):
             words, slots = tokens_of(edit.before), [PHOTO] * (len(photos[n]) if photos else 0)

@@ -20,6 +20,7 @@ from fairseq_stylevsg.nn.storage import read_model
 from fairseq_stylevsg.vocabulary import Pieces
 
 ARCHITECTURE = "story_quality"
+BUNDLED_MODEL = Path(__file__).with_name("quality.safetensors")
 MAX_TOKENS = 512
 STORIES_PER_BATCH = 32
 
@@ -63,8 +64,8 @@ class QualityNetwork(nn.Module):
         return np.array([found[text] for text in texts])
 
 
-def load_quality(path: Path) -> QualityNetwork:
-    spec, state = read_model(path)
+def load_quality(path: Path | None) -> QualityNetwork:
+    spec, state = read_model(path or BUNDLED_MODEL)
     if spec.architecture != ARCHITECTURE:
         raise InputError(f"{path}: a {spec.architecture} model, not one from `stylevsg train-quality`")
     network = QualityNetwork(QualityConfig(**spec.config))

@@ -6,22 +6,19 @@ changed little above one of the same system that they changed much.
 
 import logging
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict
 from pathlib import Path
 from random import Random
 from statistics import fmean
 
-import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from fairseq_stylevsg.editing.edits import by_original, distance, read_edits
-from fairseq_stylevsg.errors import InputError
+from fairseq_stylevsg.editing.edits import read_edits
 from fairseq_stylevsg.metrics.quality_network import ARCHITECTURE, QualityConfig, QualityNetwork
-from fairseq_stylevsg.metrics.quality_text import SPOILERS, Text, normalise
+from fairseq_stylevsg.metrics.quality_pairs import Group, groups_of, scored_pairs, spoiled_pairs, won
 from fairseq_stylevsg.nn.network import Spec
 from fairseq_stylevsg.nn.storage import check_model_folder, write_model
 
@@ -34,41 +31,8 @@ EFFORT_SCALE = 0.15  # the gap in edit distance that counts as one logit
 ANCHOR_WEIGHT = 0.5  # of the loss that puts originals below 50 and edits above
 
 
-@dataclass(frozen=True)
-class Group:
-    original: Text
-    edits: list[Text]
-    effort: float  # the edits' mean distance from the original
-
-
-def read_groups(path: Path) -> list[Group]:
-    groups = []
-    for edits in by_original(read_edits(path)):
-        original, versions = normalise(edits[0].before), [normalise(edit.after) for edit in edits]
-        if original and (changed := [version for version in versions if version and version != original]):
-            groups.append(Group(original, changed, fmean(distance(original, version) for version in versions)))
-    if not groups:
-        raise InputError(f"{path}: no edit changes its original's words")
-    return groups
-
-
-def spoiled_pairs(groups: Sequence[Group], random: Random) -> Iterator[tuple[str, Text, Text]]:
-    """For each kind of fault, an original or an edit of each story, and its spoiled copy."""
-    for group in groups:
-        for kind, spoil in SPOILERS.items():
-            text = random.choice([group.original, random.choice(group.edits)])
-            if (spoiled := spoil(text, random.choice(random.choice(groups).edits), random)) != text:
-                yield kind, text, spoiled
-
-
-def accuracies(network: QualityNetwork, groups: Sequence[Group]) -> dict[str, float]:
-    """How often the better story of a pair scores higher, in percent, for each kind of pair."""
-    pairs = [("edit", edit, group.original) for group in groups for edit in group.edits]
-    pairs += spoiled_pairs(groups, Random(0))
-    scores, wins = network.scores([text for _, *texts in pairs for text in texts]), defaultdict(list)
-    for (kind, _, _), (better, worse) in zip(pairs, scores.reshape(-1, 2)):
-        wins[kind].append(better > worse)
-    return {kind: 100 * float(np.mean(won)) for kind, won in wins.items()}
+def _read(path: Path) -> list[Group]:
+    return groups_of(str(path), read_edits(path))
 
 
 def _loss(network: QualityNetwork, groups: Sequence[Group], random: Random) -> Tensor:
@@ -103,8 +67,8 @@ def train_quality(
 ) -> dict[str, float]:
     """Reads each folder's train.jsonl, and keeps the epoch that does best on valid.jsonl. Returns its accuracies."""
     check_model_folder(out)
-    systems = [read_groups(folder / "train.jsonl") for folder in folders]
-    valid = [group for folder in folders for group in read_groups(folder / "valid.jsonl")]
+    systems = [_read(folder / "train.jsonl") for folder in folders]
+    valid = [group for folder in folders for group in _read(folder / "valid.jsonl")]
     torch.manual_seed(seed)
     random, network = Random(seed), QualityNetwork(config)
     plan = [_batches(systems, random) for _ in range(epochs)]
@@ -119,7 +83,7 @@ def train_quality(
             optimiser.step()
             schedule.step()
             optimiser.zero_grad()
-        found = accuracies(network, valid)
+        found = {kind: won(scores) for kind, scores in scored_pairs(network.scores, valid).items()}
         logger.info("epoch %d, %.0f s: %s", epoch, time.monotonic() - started, describe(found))
         if not best or fmean(found.values()) > fmean(best.values()):
             best = found

@@ -132,8 +132,8 @@ class StoryPostEditTask(FairseqTask):
         return self.model
 
     def _words(self) -> list[str]:
-        versions = dict.fromkeys(text for edit in self._edits("train") for text in (edit.before, edit.after))
-        counts = Counter(word for text in versions for word in tokens_of(text))
+        versions = dict.fromkeys((e.story.story_id, text) for e in self._edits("train") for text in (e.before, e.after))
+        counts = Counter(word for _, text in versions for word in tokens_of(text))
         return [PHOTO, *(word for word, count in counts.most_common() if count >= self.cfg.min_count)]
 
     def _edits(self, split: str) -> list[Edit]:
