@@ -2,8 +2,11 @@
 
 import ctypes
 import platform
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from fairseq_stylevsg.errors import InputError
 
@@ -29,9 +32,12 @@ def cpu_has_bf16() -> bool:
     return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
-def autocast(device: torch.device, precision: str = "auto") -> torch.autocast:
+@contextmanager
+def autocast(device: torch.device, precision: str = "auto") -> Iterator[None]:
     """The context for a training step: fp32 weights, products in the compute precision."""
-    return torch.autocast(device.type, torch.bfloat16, enabled=compute_dtype(device, precision) == torch.bfloat16)
+    halved = compute_dtype(device, precision) == torch.bfloat16
+    with torch.autocast(device.type, torch.bfloat16, enabled=halved), any_shape_attention():
+        yield
 
 
 def keep_freed_memory() -> None:
@@ -40,3 +46,8 @@ def keep_freed_memory() -> None:
         trim_threshold, mmap_max = -1, -4
         ctypes.CDLL(None).mallopt(mmap_max, 0)
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+
+
+def any_shape_attention() -> AbstractContextManager[None]:
+    """Keeps attention off cuDNN, which builds a new kernel for each new shape. Our shapes change at every step."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])

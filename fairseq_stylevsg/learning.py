@@ -27,7 +27,15 @@ from fairseq_stylevsg.hardware import autocast, best_device, compute_dtype, keep
 from fairseq_stylevsg.nn.inputs import Example
 from fairseq_stylevsg.nn.loss import cross_entropy
 from fairseq_stylevsg.nn.network import Spec, StoryNetwork
-from fairseq_stylevsg.nn.storage import BUNDLED, WEIGHTS, State, build_network, check_model_folder, read_model, write_model
+from fairseq_stylevsg.nn.storage import (
+    BUNDLED,
+    WEIGHTS,
+    State,
+    build_network,
+    check_model_folder,
+    read_model,
+    write_model,
+)
 
 logger = logging.getLogger(__name__)
 

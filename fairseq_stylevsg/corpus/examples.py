@@ -17,7 +17,7 @@ from fairseq_stylevsg.text import PEOPLE, PLACEHOLDER, fill_names, opens_mid_tal
 
 KEEP_NOUN = 0.8  # the chance that a sentence's own noun is among its concept words
 TEXT_NOISE = 1.0  # the length of the noise added to a sentence's unit feature when it stands in for a photo
-NAME_HERO, GIVE_TOPIC = 0.8, 0.25
+GIVE_TOPIC = 0.25
 
 
 @cache
@@ -91,9 +91,9 @@ def _named(story: Story, generator: np.random.Generator) -> tuple[Sequence[str],
     kinds = PLACEHOLDER.findall(story.full_text)
     people, topics = [kind for kind in kinds if kind in PEOPLE], story.extra.get("topics", [])
     names, hero, about = {}, "", ""
-    if people and generator.random() < NAME_HERO:
+    if people:
         names[people[0]] = hero = draw(_names()[people[0]])
-    if "[location]" in kinds and generator.random() < NAME_HERO:
+    if "[location]" in kinds:
         names["[location]"] = draw(_names()["[location]"])
         about = fill_names(draw([topic for topic in topics if "[location]" in topic] or ["[location]"]), names)
     elif topics and generator.random() < GIVE_TOPIC:

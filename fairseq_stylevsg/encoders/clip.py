@@ -17,7 +17,7 @@ from torch import Tensor
 
 from fairseq_stylevsg.encoders.photos import Photo, open_photo
 from fairseq_stylevsg.errors import InputError
-from fairseq_stylevsg.hardware import best_device, compute_dtype
+from fairseq_stylevsg.hardware import any_shape_attention, best_device, compute_dtype
 from fairseq_stylevsg.hub import model_file
 from fairseq_stylevsg.prepacked import prepack
 
@@ -86,7 +86,8 @@ class Clip:
         model, longest = self.model, len(rows[0])
         tokens = torch.tensor([row + [0] * (longest - len(row)) for row in rows], device=self.device)
         x = model.token_embedding(tokens) + model.positional_embedding[:longest]
-        x = model.transformer(x, attn_mask=model.attn_mask[:longest, :longest])
+        with any_shape_attention():
+            x = model.transformer(x, attn_mask=model.attn_mask[:longest, :longest])
         return model.ln_final(x[torch.arange(len(rows)), [len(row) - 1 for row in rows]]) @ model.text_projection
 
 

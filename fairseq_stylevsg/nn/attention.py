@@ -38,9 +38,18 @@ def split_heads(x: Tensor, width: int) -> Tensor:
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
     """Takes split heads and returns B x L x C. Without a mask, attention is causal."""
-    if mask is None:
+    if mask is None and not queries.is_cpu:
         out = F.scaled_dot_product_attention(queries, keys, values, is_causal=True, enable_gqa=True)
-    else:  # query heads that share a key head become extra queries of one product
-        grouped = queries.reshape(*keys.shape[:2], -1, keys.shape[3])
-        out = F.scaled_dot_product_attention(grouped, keys, values, mask).reshape(queries.shape)
-    return out.transpose(1, 2).flatten(2)
+        return out.transpose(1, 2).flatten(2)
+    if mask is None:
+        causal = torch.ones(1, keys.shape[2], keys.shape[2], dtype=torch.bool).tril()
+        mask = additive_mask(causal, queries.dtype, queries.shape[1] // keys.shape[1])
+    # Query heads that share a key head become extra queries of one product.
+    grouped = queries.reshape(*keys.shape[:2], -1, keys.shape[3])
+    if queries.is_cpu and (queries.requires_grad or keys.shape[0] * keys.shape[1] >= 128):
+        # For many short rows, and above all for their gradients, the CPU's fused kernel is the slower way.
+        scores = (grouped @ keys.mT).mul_(keys.shape[3] ** -0.5).add_(mask)
+        out = scores.softmax(dim=-1) @ values
+    else:
+        out = F.scaled_dot_product_attention(grouped, keys, values, mask)
+    return out.reshape(queries.shape).transpose(1, 2).flatten(2)

@@ -81,7 +81,6 @@ class StoryLM(StoryNetwork):
         self.forms = nn.Embedding(len(Form), self.backbone.dim)
         for weight in (self.places.weight, self.forms.weight):
             nn.init.normal_(weight, std=0.05)
-        nn.init.normal_(self.to_slot.weight, std=0.002)
 
     @property
     def output_weight(self) -> Tensor:
@@ -89,6 +88,10 @@ class StoryLM(StoryNetwork):
 
     def encode(self, batch: Batch) -> Tensor:
         return self.project(batch["photos"] * self.spec.feature_dim**0.5)
+
+    def slot(self, photo: Tensor) -> Tensor:
+        """Scaled to the size of a word's embedding, so that it also learns no faster than the rest."""
+        return 0.05 * self.to_slot(photo)
 
     def marks(self, batch: Batch) -> Tensor:
         """What each photo's slot says of the sentence's place and the story's form: B x n x C."""
@@ -102,7 +105,7 @@ class StoryLM(StoryNetwork):
         )
 
     def forward(self, batch: Batch) -> Tensor:
-        slots = self.to_slot(self.remembered(self.encode(batch), batch["features"])) + self.marks(batch)
+        slots = self.slot(self.remembered(self.encode(batch), batch["features"])) + self.marks(batch)
         real = batch["sentence_numbers"] >= 0
         packing = Packing(real, batch["styles"])
         x = self.inputs(packing.pack(batch["tokens"]), slots)
@@ -122,7 +125,7 @@ class LMDecoder(Decoder):
         """The chosen sentence is read again with the next cue, which costs less than picking it out of the cache."""
         cues = [self.network.layout.cue(prompt, self.number) for prompt in self.prompts]
         tokens = pad_rows([sentence + cue for sentence, cue in zip(self.written, cues)]).to(self.device)
-        return self.network.inputs(tokens, self.network.to_slot(photo) + self.marks[:, self.number]), tokens != -1
+        return self.network.inputs(tokens, self.network.slot(photo) + self.marks[:, self.number]), tokens != -1
 
     def _embed(self, tokens: Tensor) -> Tensor:
         return self.network.backbone.embed(tokens)

@@ -13,6 +13,7 @@ from torch import Tensor
 from fairseq_stylevsg.encoders.clip import Clip
 from fairseq_stylevsg.encoders.concepts import ConceptIndex
 from fairseq_stylevsg.errors import InputError
+from fairseq_stylevsg.hardware import any_shape_attention
 from fairseq_stylevsg.nn.inputs import Prompt
 from fairseq_stylevsg.nn.network import StoryNetwork
 from fairseq_stylevsg.safety import is_offensive
@@ -72,7 +73,8 @@ class Writer:
             size = max(1, rows * 5 // max(length, 5))  # the cache grows with the story
             for start in range(0, len(numbers), size):
                 batch = numbers[start : start + size]
-                drafts.update(zip(batch, self._write_batch([requests[n] for n in batch], search)))
+                with any_shape_attention():
+                    drafts.update(zip(batch, self._write_batch([requests[n] for n in batch], search)))
         return [drafts[n] for n in range(len(requests))]
 
     def prompt(self, request: Request) -> Prompt:

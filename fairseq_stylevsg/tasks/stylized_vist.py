@@ -60,6 +60,8 @@ class StylizedVistConfig(FairseqDataclass):
     cpu: bool = II("common.cpu")
     fp16: bool = II("common.fp16")
     amp: bool = II("common.amp")
+    num_shards: int = II("dataset.num_shards")
+    shard_id: int = II("dataset.shard_id")
     checkpoints: str | None = II("common_eval.path")
 
 
@@ -188,6 +190,8 @@ class StylizedVistTask(FairseqTask):
     def get_batch_iterator(self, dataset: Any, **kwargs: Any) -> Any:
         if isinstance(dataset, SequenceDataset):
             kwargs["num_workers"] = 0
+            if self.cfg.num_shards > 1:  # fairseq-generate accepts these two flags but does not pass them on
+                kwargs |= {"num_shards": self.cfg.num_shards, "shard_id": self.cfg.shard_id}
         iterator = super().get_batch_iterator(dataset, **kwargs)
         self.shard = (kwargs.get("shard_id", 0), kwargs.get("num_shards", 1))
         self.to_tell = sum(map(len, iterator.frozen_batches[self.shard[0] :: self.shard[1]]))
