@@ -1,0 +1,49 @@
+#!/usr/bin/env bash
+# Installs the project into .venv, unless that is done already.
+#   examples/setup.sh          enough to tell stories
+#   examples/setup.sh --all    also the test tools, spaCy's English model (for prepare and learn) and Java (for METEOR)
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+if [ ! -x .venv/bin/python ]; then
+    for python in "${PYTHON:-python3}" python3.12 python3.11 ""; do
+        [ -n "$python" ] || { echo "This needs Python 3.11 or 3.12; name one with PYTHON=..." >&2; exit 1; }
+        "$python" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 12))' 2>/dev/null && break
+    done
+    "$python" -m venv .venv
+fi
+
+extras=demo
+[ "${1:-}" != --all ] || extras=demo,dev,web
+if ! cmp -s setup.py ".venv/installed-$extras"; then
+    .venv/bin/python -m pip install --quiet --upgrade pip
+    .venv/bin/python -m pip install --editable ".[$extras]"
+    cp setup.py ".venv/installed-$extras"
+fi
+[ "${1:-}" = --all ] || exit 0
+
+# The model is not on PyPI. conda-forge has it, and so has spaCy's own download.
+if ! .venv/bin/python -m pip show --quiet en_core_web_sm 2>/dev/null; then
+    if command -v micromamba >/dev/null; then
+        micromamba create --yes --quiet --no-deps --prefix "$PWD/.venv/spacy-model" -c conda-forge spacy-model-en_core_web_sm=3.8
+        packages=$(.venv/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+        find .venv/spacy-model -name 'en_core_web_sm*' -type d -prune -exec cp -RL {} "$packages" \;
+    else
+        .venv/bin/python -m spacy download en_core_web_sm
+    fi
+fi
+
+if ! PATH=".venv/bin:$PATH" java -version >/dev/null 2>&1; then
+    if command -v micromamba >/dev/null; then
+        micromamba create --yes --quiet --prefix "$PWD/.venv/java" -c conda-forge openjdk
+        ln -sf ../java/bin/java .venv/bin/java
+    elif command -v apt-get >/dev/null; then
+        $(command -v sudo) sh -c 'apt-get update -q && apt-get install -qy default-jre-headless'
+    elif command -v brew >/dev/null; then
+        brew install openjdk
+        ln -sf "$(brew --prefix openjdk)/bin/java" .venv/bin/java
+    else
+        echo "METEOR needs a Java runtime, and no package manager was found to install one" >&2
+        exit 1
+    fi
+fi
