@@ -20,7 +20,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="the dataset to write")
     add("--mine-missing", action="store_true", help="mine photos for train and valid stories that lack their own")
     add("--cut", choices=["sentences", "clauses"], help="whole sentences (default), or the paper's clause cutting")
-    add("--mining", choices=["corrected", "eq2"], help="corrected for hub photos (default), or the paper's Eq. 2")
+    add(
+        "--mining",
+        choices=["corrected", "eq2", "factual"],
+        help="corrected for hub photos (default), the paper's Eq. 2, or through the nearest factual sentence",
+    )
     add("--keep-offensive", action="store_true", help="keep passages with slurs, sexual content or gore")
     add("--max-passages", type=positive, metavar="N", help="keep each style's N most concrete passages")
     add("--min-count", type=positive, metavar="N", help="rarer words are unknown to style_vsg_transformer (default 5)")

@@ -23,8 +23,12 @@ def build_corpus(
     pool: np.ndarray,
     own_photos: np.ndarray | None = None,
     correct_hubs: bool = True,
+    lender: Corpus | None = None,
 ) -> Corpus:
-    """`own_photos` (stories x 5) has the row of each real photo, and -1 where one is to be mined from `pool`."""
+    """`own_photos` (stories x 5) has the row of each real photo, and -1 where one is to be mined from `pool`.
+
+    With a `lender`, a sentence takes the photo of that corpus's nearest sentence, and is never compared with a photo.
+    """
     texts = [fill_names(sentence) for story in stories for sentence in story.sentences or [""] * SENTENCES]
     parses, index = parse(texts, f"{style}: parsing"), ConceptIndex(concepts)
     table = np.zeros(len(texts), sentence_type(cache.clip.dim))
@@ -33,8 +37,13 @@ def build_corpus(
     table["photo"] = -1 if own_photos is None else own_photos.ravel()
     wanted = np.flatnonzero(table["photo"] < 0)
     if len(pool) and len(wanted):
-        asked = queries(table["feature"][wanted], [parses[n] for n in wanted], cache)
-        table["photo"][wanted] = nearest_photos(asked, pool, correct_hubs, cache.clip.device)
+        features, device = table["feature"][wanted], cache.clip.device
+        if lender:
+            lent = lender.sentences.ravel()
+            table["photo"][wanted] = lent["photo"][nearest_photos(features, lent["feature"], False, device)]
+        else:
+            asked = queries(features, [parses[n] for n in wanted], cache)
+            table["photo"][wanted] = nearest_photos(asked, pool, correct_hubs, device)
         table["mined"][wanted] = True
     stories = [_with_topics(story, found.chunks) for story, found in zip(stories, parses[::SENTENCES])]
     return Corpus(style, stories, table.reshape(-1, SENTENCES))

@@ -160,11 +160,13 @@ def _write(
     """Writes all but the manifest, which it returns. One corpus at a time is in memory."""
     concepts = list(concept_counts())
     counts: dict[str, dict[str, Any]] = {}
-    training = []
+    training: list[Corpus] = []  # the factual stories come first
     for name, (stories, own_photos) in parts.items():
         split, style = name.split(".")
         logger.info("%s: %d stories", name, len(stories))
-        corpus = build_corpus(style, stories, concepts, cache, photos.pool, own_photos, settings.mining == "corrected")
+        lender = training[0] if settings.mining == "factual" and style != FACTUAL else None
+        correct_hubs = settings.mining == "corrected"
+        corpus = build_corpus(style, stories, concepts, cache, photos.pool, own_photos, correct_hubs, lender)
         write_stories(folder / f"{name}.jsonl", corpus.stories)
         np.save(folder / f"{name}.npy", corpus.sentences)
         mined = int(corpus.sentences["mined"].any(axis=1).sum())

@@ -1,0 +1,1 @@
+"""The systems that the StyleVSG paper compares with. docs/reproduction.md says how to run them."""
