@@ -88,6 +88,8 @@ def test_semstyles_writer_follows_its_terms_and_not_the_photos(data_bin, terms, 
         )
     with pytest.raises(InputError, match="give --terms"):
         toy.generate(data_bin, checkpoint, flags)
+    with pytest.raises(InputError, match="give --task semstyle"):
+        toy.generate(data_bin, checkpoint, "--target-style fairy")
 
 
 @pytest.fixture(scope="module")

@@ -8,6 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from fairseq_stylevsg.baselines.terms import MAX_TERMS, NO_TERM
+from fairseq_stylevsg.errors import InputError
 from fairseq_stylevsg.nn.attention import additive_mask
 from fairseq_stylevsg.nn.inputs import Prompt
 from fairseq_stylevsg.nn.layers import dropout
@@ -70,6 +71,8 @@ class TermWriter(StoryTransformer):
     def own_sources(self, remembered: Tensor, concepts: Tensor) -> Tensor:
         """No slot attends to an empty one, so the empty slots come to sum up the terms and need no mask afterwards."""
         assert self.order
+        if concepts.shape[-1] != MAX_TERMS:
+            raise InputError("SemStyle's writer reads terms, not photos; give --task semstyle and --terms")
         terms = concepts.reshape(-1, MAX_TERMS)
         x = dropout(self.embed(terms) + self.order.weight, self.config.dropout, self.training)
         visible = F.pad(terms[:, 1:] != NO_TERM, (1, 0), value=True)  # even a sentence without terms has its first

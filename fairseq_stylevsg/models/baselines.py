@@ -1,7 +1,7 @@
 """The architectures of the paper's baselines. Each has the `paper` preset's settings, and a `_small` twin."""
 
 from argparse import Namespace
-from dataclasses import dataclass, fields
+from dataclasses import fields, make_dataclass
 from typing import Any
 
 from fairseq.dataclass import FairseqDataclass
@@ -9,31 +9,28 @@ from fairseq.models import register_model, register_model_architecture
 
 from fairseq_stylevsg.baselines.gru import GRUConfig, TermGRU
 from fairseq_stylevsg.baselines.networks import DLN, ObjectInput, TermWriter
-from fairseq_stylevsg.models.style_vsg import PAPER, SMALL, StoryModel, TransformerFlags
-from fairseq_stylevsg.nn.network import StoryNetwork
+from fairseq_stylevsg.models.style_vsg import PAPER, SMALL, StoryModel
+from fairseq_stylevsg.nn.network import StoryNetwork, setting
 from fairseq_stylevsg.nn.storage import ARCHITECTURES
 from fairseq_stylevsg.nn.transformer import TransformerConfig
 
 
-@dataclass
-class GRUFlags(GRUConfig, FairseqDataclass):
-    pass
-
-
-def _register(name: str, network: type[StoryNetwork], config: type, flags: type, preset: dict[str, Any]) -> None:
-    ARCHITECTURES[name] = network
+def _register(name: str, network: type[StoryNetwork], config: type, preset: dict[str, Any]) -> None:
+    """The preset becomes the flags' defaults, so that no name of a baseline has our additions on."""
+    defaults = [(f.name, f.type, setting(preset.get(f.name, f.default), f.metadata["help"])) for f in fields(config)]
+    flags = make_dataclass(f"{network.__name__}Flags", defaults, bases=(FairseqDataclass,))
     model = type(f"{network.__name__}Model", (StoryModel,), {"architecture": name, "config_type": config})
+    ARCHITECTURES[name] = network
     register_model(name, dataclass=flags)(model)
-    for suffix, values in (("paper", preset), ("paper_small", preset | SMALL)):
-        own = {field.name: values[field.name] for field in fields(config) if field.name in values}
 
-        @register_model_architecture(name, f"{name}_{suffix}")
-        def apply(args: Namespace, own: dict[str, Any] = own) -> None:
-            for key, value in own.items():
-                setattr(args, key, getattr(args, key, value))
+    @register_model_architecture(name, f"{name}_small")
+    def small(args: Namespace) -> None:
+        for field in fields(flags):
+            if field.name in SMALL | preset:
+                setattr(args, field.name, getattr(args, field.name, (SMALL | preset)[field.name]))
 
 
-_register("dln", DLN, TransformerConfig, TransformerFlags, PAPER)
-_register("object_input", ObjectInput, TransformerConfig, TransformerFlags, PAPER | {"no_concept_words": False})
-_register("semstyle_writer", TermWriter, TransformerConfig, TransformerFlags, PAPER)
-_register("semstyle_gru", TermGRU, GRUConfig, GRUFlags, PAPER)
+_register("dln_paper", DLN, TransformerConfig, PAPER)
+_register("object_input_paper", ObjectInput, TransformerConfig, PAPER | {"no_concept_words": False})
+_register("semstyle_writer_paper", TermWriter, TransformerConfig, PAPER)
+_register("semstyle_gru_paper", TermGRU, GRUConfig, PAPER)

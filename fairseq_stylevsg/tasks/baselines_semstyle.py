@@ -60,7 +60,8 @@ class SemStyleTask(StylizedVistTask):
             raise InputError(
                 "give --terms: `stylevsg baseline terms` makes them for training, and the first stage for writing"
             )
-        vocabulary = Words(self.network.spec.words)
+        if not isinstance(vocabulary := self.network.layout.vocabulary, Words):
+            raise InputError("--task semstyle needs a network that writes whole words, which style_vsg_lm does not")
         versions = read_versions(Path(self.cfg.terms, name), stories)
         return [term_tokens(terms, vocabulary) for story in versions for terms in story]
 
