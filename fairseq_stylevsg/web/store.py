@@ -1,0 +1,90 @@
+"""The folder in which the page keeps uploaded photos, edits and ratings."""
+
+import hashlib
+import io
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+
+from fairseq_stylevsg.encoders.photos import open_photo
+from fairseq_stylevsg.errors import InputError
+from fairseq_stylevsg.files import replacing
+from fairseq_stylevsg.picture_book import SIDE
+from fairseq_stylevsg.ratings import Rating, read_ratings, write_ratings
+from fairseq_stylevsg.records import Story, read_stories, write_stories
+
+EDIT_FORMAT = 1
+PHOTO_NAME = r"^[0-9a-f]{24}\.jpg$"
+
+
+def as_jpeg(photo: Path) -> bytes:
+    """Upright, no larger than a picture book needs, and without its location or other metadata."""
+    image, data = open_photo(photo, SIDE), io.BytesIO()
+    image.thumbnail((SIDE, SIDE))
+    image.save(data, "JPEG", quality=90)
+    return data.getvalue()
+
+
+class Store:
+    """Files are replaced whole under a lock, so neither a kill nor a second writer can spoil them."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self.photos = self.folder / "photos"
+        self.edits_file = self.folder / "edits" / "train.jsonl"  # the name that the post-editing task looks for
+        self.ratings_file = self.folder / "ratings.jsonl"
+        self.edits()  # a damaged or newer file is reported now, before anyone's work depends on it
+        self.ratings()
+
+    def _locked(self) -> FileLock:
+        self.folder.mkdir(parents=True, exist_ok=True)
+        return FileLock(self.folder / ".lock")
+
+    def add_photo(self, photo: Path) -> str:
+        """Keeps a copy, and returns its name, which comes from its content."""
+        content = as_jpeg(photo)
+        name = f"{hashlib.sha256(content).hexdigest()[:24]}.jpg"
+        with replacing(self.photos / name) as partial:
+            partial.write_bytes(content)
+        return name
+
+    def paths(self, names: Sequence[str]) -> list[Path]:
+        for n, name in enumerate(names, 1):
+            if not (self.photos / name).is_file():
+                raise InputError(f"photo {n} is no longer in the page's folder; add it again")
+        return [self.photos / name for name in names]
+
+    def edits(self) -> list[Story]:
+        stories = read_stories(self.edits_file) if self.edits_file.exists() else []
+        for story in stories:
+            if (found := story.extra.get("format", EDIT_FORMAT)) != EDIT_FORMAT:
+                raise InputError(
+                    f"{self.edits_file}: an edit in format {found!r}; this release reads format {EDIT_FORMAT}"
+                )
+        return stories
+
+    def add_edit(
+        self, photos: Sequence[str], style: str, original: Sequence[str], sentences: Sequence[str], replaces: str = ""
+    ) -> str:
+        """Returns the new record's id. The record that it `replaces` stays if a rating refers to it."""
+        story = Story(
+            uuid.uuid4().hex[:12],
+            style=style,
+            photos=tuple(f"../photos/{path.name}" for path in self.paths(photos)),
+            sentences=tuple(sentences),
+            extra={"original": list(original), "format": EDIT_FORMAT},
+        )
+        with self._locked():
+            rated = {rating.story_id for rating in self.ratings()}
+            kept = [edit for edit in self.edits() if edit.story_id != replaces or replaces in rated]
+            write_stories(self.edits_file, [*kept, story])
+        return story.story_id
+
+    def ratings(self) -> list[Rating]:
+        return read_ratings(self.ratings_file) if self.ratings_file.exists() else []
+
+    def add_rating(self, rating: Rating) -> None:
+        with self._locked():
+            write_ratings(self.ratings_file, [*self.ratings(), rating])
