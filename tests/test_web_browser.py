@@ -92,6 +92,7 @@ def test_tell_edit_and_rate(page, world, transformer_checkpoint, tmp_path):
         press(page, "Move later", 1)
         expect(page.locator(".name")).to_have_text(["1. blue.png", f"2. {MARKUP}.png", "3. red.png"])
 
+        expect(page.get_by_label("Style strength: 1")).to_have_value("1")
         page.get_by_label("compare all").check()
         press(page, "Tell the story")
         expect(page.locator(".card").first.locator(".style")).to_have_text(["factual", "fairy", "humor"])

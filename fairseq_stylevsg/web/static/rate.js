@@ -10,6 +10,7 @@ let shown = null;
 let previous = null;
 
 function show(page, scores = {}) {
+  const isNew = page.item?.key !== shown?.item?.key;
   const { item, done, total } = (shown = page);
   $("#who").hidden = true;
   $("#rating").hidden = false;
@@ -20,7 +21,7 @@ function show(page, scores = {}) {
     : "There is nothing to rate yet. Tell a story, change a sentence and save it: both versions then come up here.";
   $("#finished").hidden = Boolean(item);
   form.hidden = !item;
-  form.reset();
+  if (isNew) form.reset();
   if (!item) return;
   const image = (src, n) => Object.assign(new Image(), { src, alt: `Photo ${n + 1}` });
   $("#strip").replaceChildren(...item.photos.map(image));
@@ -33,7 +34,7 @@ function show(page, scores = {}) {
 const advance = async () => show(await post("next", { rater }));
 
 function resume() {
-  if (rater && !view.hidden && !shown?.item) busy(view, "Loading…", advance);
+  if (rater && !view.hidden) busy(view, "Loading…", advance);
 }
 
 $("#who").onsubmit = (event) => {

@@ -158,7 +158,7 @@ wishes.onsubmit = (event) => {
   const chosen = new FormData(wishes).get("style");
   tell(options(), chosen ? [chosen] : all);
 };
-wishes.oninput = () => ($("#strength").value = wishes.elements.strength.value);
+wishes.oninput = () => ($("#level").textContent = wishes.elements.strength.value);
 $("#drop").onclick = $("#add").onclick = () => $("#files").click();
 $("#files").onchange = ({ target }) => upload([...target.files]).then(() => (target.value = ""));
 $("#clear").onclick = () => change(() => (state.cards = []));
