@@ -14,7 +14,7 @@ from fairseq_stylevsg.cli import main
 from fairseq_stylevsg.corpus.databin import DataBin
 from fairseq_stylevsg.corpus.examples import Examples
 from fairseq_stylevsg.corpus.mining import nearest_photos
-from fairseq_stylevsg.nn.network import Spec
+from fairseq_stylevsg.nn.network import Spec, config_values
 from fairseq_stylevsg.nn.storage import build_network, read_model
 
 SIZES = {"embed_dim": 32, "ffn_dim": 32, "heads": 2, "encoder_layers": 1, "decoder_layers": 1}
@@ -25,9 +25,9 @@ def network_of(data_bin, arch=PAPER, **flags):
     data, args = DataBin(data_bin), Namespace(**SIZES, **flags)
     ARCH_CONFIG_REGISTRY[arch](args)
     words = ["<s>", "<pad>", "</s>", "<unk>", *(data.path / "dict.txt").read_text().split()[::2]]
-    spec = Spec(
-        ARCH_MODEL_REGISTRY[arch].architecture, vars(args), data.styles, data.encoder, 512, data.concepts, words
-    )
+    model = ARCH_MODEL_REGISTRY[arch]
+    config = config_values(model.config_type, model.__dataclass(**vars(args)))
+    spec = Spec(model.architecture, config, data.styles, data.encoder, 512, data.concepts, words)
     torch.manual_seed(0)
     network = build_network(spec)
     network.space.load_state_dict({name: torch.from_numpy(value) for name, value in data.feature_space().items()})
