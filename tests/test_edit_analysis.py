@@ -15,9 +15,11 @@ from fairseq_stylevsg.editing.analysis.raters import ceiling, intraclass, totals
 from fairseq_stylevsg.editing.diff import word_diff
 from fairseq_stylevsg.editing.edits import Edit, augmented, distance, read_edits
 from fairseq_stylevsg.editing.plot import keeps_plot
+from fairseq_stylevsg.editing.reviser import choose
 from fairseq_stylevsg.editing.sari import sari_parts
 from fairseq_stylevsg.editing.typography import as_written, in_form_of
 from fairseq_stylevsg.errors import InputError
+from fairseq_stylevsg.metrics.tokens import split_sentences
 from fairseq_stylevsg.ratings import FORMS, Rating, read_ratings, write_ratings
 from fairseq_stylevsg.records import Story
 
@@ -58,6 +60,22 @@ def test_five_edits_make_fifteen_pairs_that_lead_away_from_the_original():
 def test_the_plot_is_every_word_but_the_plain_ones(after, freely, aligned):
     before = ["Anna’s dog ran to the lake.", "The dog did not swim in the lake."]
     assert (keeps_plot(before, after, False), keeps_plot(before, after, True)) == (freely, aligned)
+
+
+@pytest.mark.parametrize(
+    ("revision", "log_chance", "taken"),
+    [
+        ("The dog ran to the lake. He swam in it.", -5, True),
+        ("The dog ran to the lake. He swam in it.", -26, False),
+        ("The dog ran to the lake. He swam to a boat.", -5, False),
+        ("The dog has ran to the lake. He swam in it.", -5, False),
+        ("The dog ran to the lake! The dog swam in the lake.", -1, False),
+    ],
+)
+def test_a_revision_must_be_likely_and_faithful_and_mend_something(revision, log_chance, taken):
+    original = ("The dog ran to the lake.", "The dog swam in the lake.")
+    candidate = tuple(split_sentences(revision))
+    assert choose(original, [(candidate, log_chance)], True, 0) == (candidate if taken else None)
 
 
 @pytest.mark.parametrize("text", ["[male] ca n't see , and i wait .", "i can't see, zoë.", "Then NASA's Bo left."])
@@ -111,7 +129,7 @@ def test_editors_are_scored_by_id_beside_the_copy(people, tmp_path, capsys):
     records = [json.loads(line) for line in people.read_text().splitlines()]
     ours = toy.write_records(tmp_path / "ours.jsonl", [records[2], records[0]])
     copy, editor, human = analyze(capsys, ours, "--references", people)["editors"]
-    assert (copy["delete"], copy["add"], copy["gap closed"]) == (0, 0, 0)
+    assert (copy["delete"], copy["add"], copy["gap closed"]) == (0, 0, 0) and 0 < copy["p"] < 1
     assert editor["bleu4"] == pytest.approx(100) and editor["sari"]["value"] > copy["sari"]["value"]
     assert editor["gap closed"] == pytest.approx(100 * (editor["ttr"] - copy["ttr"]) / (human["ttr"] - copy["ttr"]))
     assert (copy["repetition"], editor["repetition"]) == (25, 0)

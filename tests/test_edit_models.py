@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 from itertools import product
+from pathlib import Path
 
 import pytest
 import torch
@@ -161,12 +162,15 @@ def test_faulty_models_are_named(edits, lstm, tmp_path):
         Editor(tmp_path / "code.pt")
 
 
-def test_edit_never_overwrites_its_input_and_keeps_photos_findable(lm, tmp_path, capsys):
-    stories = toy.write_records(tmp_path / "in.jsonl", [{"photos": ["a.jpg"], "text": "Hello."}])
+def test_edit_never_overwrites_its_input_and_keeps_photos_findable(lm, tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    stories = toy.write_records(Path("in.jsonl"), [{"photos": ["a.jpg"], "text": "Hello."}])
     assert main(["edit", str(stories), f"--model={lm}", f"--out={stories}"]) == 1
     assert "choose another --out" in capsys.readouterr().err
     assert main(["edit", str(stories), f"--model={lm}", f"--out={tmp_path / 'sub' / 'out.jsonl'}"]) == 0
-    assert read_stories(tmp_path / "sub" / "out.jsonl")[0].photos == ("../a.jpg",)
+    assert (
+        tmp_path / "sub" / read_stories(tmp_path / "sub" / "out.jsonl")[0].photos[0]
+    ).resolve() == tmp_path / "a.jpg"
 
 
 @pytest.fixture(scope="module")

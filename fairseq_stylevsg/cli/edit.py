@@ -10,12 +10,12 @@ from pathlib import Path
 
 from fairseq_stylevsg.cli._arguments import positive
 from fairseq_stylevsg.errors import InputError
-from fairseq_stylevsg.records import Story, read_stories, write_stories
+from fairseq_stylevsg.records import Story, write_stories
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("stories", type=Path, help="story records")
+    add("stories", type=Path, help="story records, or what fairseq-generate printed for stylized_vist")
     add("--model", type=Path, required=True, help="a checkpoint of --task story_post_edit, or its exported folder")
     add("--out", type=Path, metavar="FILE", help="write the edits here, as records with their `original`")
     add("--json", action="store_true", help="print the records and not the diff")
@@ -30,19 +30,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from fairseq_stylevsg.editing import Editing, Editor
-    from fairseq_stylevsg.editing.diff import word_diff
+    from fairseq_stylevsg.editing.diff import printable, word_diff
+    from fairseq_stylevsg.metrics.inputs import collect
 
-    stories = [_moved(story, args.stories.parent, Path()) for story in read_stories(args.stories)]
-    if not stories:
-        raise InputError(f"{args.stories}: holds no stories")
+    stories = collect(args.stories, "").stories
     if args.out and args.out.exists() and (args.out.is_dir() or any(map(args.out.samefile, _inputs(args)))):
         raise InputError(f"{args.out} is a folder or one of this command's inputs; choose another --out")
     given = {field.name: value for field in fields(Editing) if (value := getattr(args, field.name)) is not None}
     edits = Editor(args.model, Editing(**given)).edit(stories)
     if args.out:
-        write_stories(args.out, (_moved(edit, Path(), args.out.parent) for edit in edits))
+        write_stories(args.out, (_seen_from(args.out.parent, edit) for edit in edits))
     for story, edit in zip(stories, edits):
-        diff = f"{story.story_id!r} {edit.extra['edit']}\n{word_diff(story.full_text, edit.full_text)}\n"
+        diff = f"{printable(story.story_id)}: {edit.extra['edit']}\n{word_diff(story.full_text, edit.full_text)}\n"
         print(edit.to_line() if args.json else diff)
 
 
@@ -50,8 +49,6 @@ def _inputs(args: argparse.Namespace) -> list[Path]:
     return [path for path in (args.stories, args.model) if path.exists()]
 
 
-def _moved(story: Story, source: Path, target: Path) -> Story:
+def _seen_from(folder: Path, story: Story) -> Story:
     """A record's relative photo paths start at the folder of its file."""
-    return replace(
-        story, photos=tuple(p if os.path.isabs(p) else os.path.relpath(source / p, target) for p in story.photos)
-    )
+    return replace(story, photos=tuple(p if os.path.isabs(p) else os.path.relpath(p, folder) for p in story.photos))

@@ -22,6 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", type=Path, metavar="FOLDER", help="the prepared dataset whose books `copied` searches")
     add("--photos", type=Path, metavar="FOLDER", help="photos named by their photo_ids, for grounding")
     add("--encoder", help="the CLIP model for grounding (default: OpenAI's ViT-B/16)")
+    add("--quality-model", type=Path, metavar="FOLDER", help="from `stylevsg train-quality` (default: the bundled one)")
     add("--resamples", type=int, metavar="N", help="of the bootstrap; 0 for none (default: 1000)")
     add("--seed", type=int, metavar="N", help="of the bootstrap (default: 1)")
     add("--java-timeout", type=int, metavar="SECONDS", help="how long METEOR may stay silent (default: 30)")

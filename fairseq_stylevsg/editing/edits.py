@@ -2,15 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
 from rapidfuzz.distance import DamerauLevenshtein
 
 from fairseq_stylevsg.errors import InputError
+from fairseq_stylevsg.metrics.inputs import collect
 from fairseq_stylevsg.metrics.tokens import split_sentences, tokenise
-from fairseq_stylevsg.records import Story, read_stories
+from fairseq_stylevsg.records import Story
 
 Sentences = tuple[str, ...]
 MAX_WORDS = 200  # in a story that an editor reads
@@ -46,7 +47,7 @@ def distance(before: Sentences, after: Sentences) -> float:
 
 def read_edits(path: Path) -> list[Edit]:
     edits = []
-    for story in read_stories(path):
+    for story in collect(path, "").stories:
         original = story.extra.get("original")
         if isinstance(original, str):
             before = sentences_of(Story("", text=original))
@@ -54,10 +55,7 @@ def read_edits(path: Path) -> list[Edit]:
             before = sentences_of(Story("", sentences=tuple(original)))
         else:
             raise InputError(f"{path}: story {story.story_id} needs `original`, a text or a list of sentences")
-        story = replace(story, photos=tuple(str(path.parent / photo) for photo in story.photos))
         edits.append(Edit(story, before, sentences_of(story)))
-    if not edits:
-        raise InputError(f"{path}: holds no edits")
     return edits
 
 

@@ -21,6 +21,7 @@ PLAIN = frozenset(
     good great nice fun wonderful amazing awesome fantastic incredible lovely blast best
     enjoy enjoyed enjoying enjoyable happy glad""".split()  # noqa: SIM905
 )
+PRESENT = frozenset({"am", "is", "are", "has", "have", "do", "does", "'m", "'re", "'ve"})
 WORD = re.compile(r"\[\w+\]|\w+?(?=n't\b)|n't\b|(?<=\w)'\w+|\w+|[^\x00-\x7f“”‘’—–…]")
 
 
@@ -36,10 +37,13 @@ def _stem(word: str) -> str:
     return "not" if word == "n't" else _stemmer().stem(word)
 
 
+def _words(sentences: Sequence[str]) -> list[str]:
+    return WORD.findall(" ".join(sentences).lower().replace("’", "'"))
+
+
 def plot_words(sentences: Sequence[str]) -> dict[str, str]:
     """The words that are not plain, in order, by their stems."""
-    words = WORD.findall(" ".join(sentences).lower().replace("’", "'"))
-    return {_stem(word): word for word in words if word not in PLAIN}
+    return {_stem(word): word for word in _words(sentences) if word not in PLAIN}
 
 
 def missing_from(these: Sequence[str], those: Sequence[str]) -> list[str]:
@@ -55,3 +59,8 @@ def keeps_plot(before: Sequence[str], after: Sequence[str], aligned: bool) -> bo
     return len(before) == len(after) and all(
         keeps_plot(before[: n + 1], after[: n + 1], False) for n in range(len(after))
     )
+
+
+def keeps_tense(before: Sequence[str], after: Sequence[str]) -> bool:
+    """A cheap way to vary a story is to put half of it in the present."""
+    return PRESENT.intersection(_words(after)) <= set(_words(before))

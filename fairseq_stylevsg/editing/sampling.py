@@ -12,7 +12,7 @@ from fairseq_stylevsg.nn.attention import KeyValues
 from fairseq_stylevsg.nn.layers import merge_adapters
 from fairseq_stylevsg.nn.packing import Packing, pad_rows
 from fairseq_stylevsg.prepacked import prepack
-from fairseq_stylevsg.search.proposer import top
+from fairseq_stylevsg.search.proposer import block_repeats, top
 
 SHORTLIST = 10
 TEMPERATURES = (0.5, 1.0)  # of the second candidate and the last. The first is greedy.
@@ -52,7 +52,7 @@ class Sampler(nn.Module):
         tokens, totals = grid.new_empty(len(prompts), width, 0), torch.zeros(active.shape, device=self.device)
         random = torch.Generator().manual_seed(seed)
         while True:
-            chosen, scores = self._choose(states, packing, random)
+            chosen, scores = self._choose(states, tokens, packing, random)
             tokens = torch.cat([tokens, chosen.masked_fill(~active, -1)[..., None]], dim=2)
             totals += scores
             active = active & (chosen != self.layout.end) & (tokens.shape[2] < lengths)
@@ -62,10 +62,17 @@ class Sampler(nn.Module):
             positions = packing.pack((lengths + tokens.shape[2] - 1).expand(-1, width))
             states = self.backbone(self.backbone.embed(packing.pack(chosen)), positions, packing, visible, caches)
 
-    def _choose(self, states: Tensor, packing: Packing, random: torch.Generator) -> tuple[Tensor, Tensor]:
+    def _choose(
+        self, states: Tensor, tokens: Tensor, packing: Packing, random: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
         """Each candidate's next token and its log-probability, B x W. Gumbel noise turns the maximum into a sample."""
-        scores, choices = map(packing.unpack, top(self.head(states).float().log_softmax(dim=-1), SHORTLIST))
-        width = packing.shape[1]
+        chances, width = self.head(states).float().log_softmax(dim=-1), packing.shape[1]
+        # Every second candidate may repeat no trigram. The others' tokens are hidden, so that nothing is blocked.
+        eos, free = self.layout.vocabulary.eos, torch.arange(width, device=self.device)[:, None] % 2 == 0
+        ending = chances[:, eos].clone()
+        block_repeats(chances, packing.pack(tokens.masked_fill(free, eos)), 3, eos)
+        chances[:, eos] = ending
+        scores, choices = map(packing.unpack, top(chances, SHORTLIST))
         temperatures = torch.cat([torch.zeros(1), torch.linspace(*TEMPERATURES, width - 1)])[:, None]
         noise = -torch.empty(width, SHORTLIST).exponential_(generator=random).log() * temperatures
         picked = (scores + noise.to(self.device)).argmax(dim=-1, keepdim=True)

@@ -11,7 +11,7 @@ from fairseq_stylevsg.records import Story
 class Editing:
     merge: bool = False  # let a story with photos gain or lose sentences
     candidates: int = 16  # that `post_edit_lm` samples for a story
-    caution: float = 0.0  # what a candidate of `post_edit_lm` must score to replace the original
+    caution: float = 0.0  # nats more that a candidate of `post_edit_lm` must score to replace the original
     beam: int = 5  # of the paper's editors
     photos: Path | None = None  # where `photo_ids` are looked up, for an editor that reads photos
     precision: str = "auto"

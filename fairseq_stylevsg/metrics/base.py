@@ -22,6 +22,7 @@ class Settings:
     data: Path | None = None  # the prepared dataset whose books `copied` searches
     photos: Path | None = None  # where `photo_ids` are looked up, for records without `photos`
     encoder: str = GROUNDING_ENCODER
+    quality_model: Path | None = None  # from `stylevsg train-quality`, in place of the bundled one
     resamples: int = 1000  # 0 turns intervals and significance tests off
     seed: int = 1
     java_timeout: int = 30  # seconds that METEOR may stay silent
@@ -36,6 +37,7 @@ class Metric(ABC):
 
     higher_is_better = True
     decimals = 2
+    on_request = False  # too slow to be scored unless it is named
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings

@@ -17,6 +17,7 @@ from fairseq_stylevsg.metrics.inputs import Source, collect
 from fairseq_stylevsg.metrics.meteor import Meteor
 from fairseq_stylevsg.metrics.overlap import Bleu, Cider, RougeL
 from fairseq_stylevsg.metrics.pairing import References, Sample, samples_of, warn
+from fairseq_stylevsg.metrics.quality import Quality
 from fairseq_stylevsg.metrics.style import MultiStyleAccuracy, Perplexity, StyleAccuracy
 from fairseq_stylevsg.metrics.wording import CommonestOpening, Copied, DistinctBigrams, MidTale, Repetition
 
@@ -34,6 +35,7 @@ METRICS: dict[str, type[Metric]] = {
     "top_opening": CommonestOpening,
     "mid_tale": MidTale,
     "copied": Copied,
+    "quality": Quality,
 }
 GEOMETRIC_MEANS = {
     "gm_mc": ("meteor", "cls"),
@@ -153,7 +155,8 @@ def _report_gaps(sample: Sample) -> None:
 def _choose(names: Sequence[str] | None, samples: Sequence[Sample], settings: Settings) -> dict[str, Metric]:
     """The metrics asked for and the parts of the means asked for, or else all that apply to some sample."""
     chosen = {}
-    for name in [part for asked in names or METRICS for part in GEOMETRIC_MEANS.get(asked, [asked])]:
+    usual = [name for name, kind in METRICS.items() if not kind.on_request]
+    for name in [part for asked in names or usual for part in GEOMETRIC_MEANS.get(asked, [asked])]:
         if name not in METRICS:
             raise InputError(f"unknown metric {name!r}; choose from {', '.join([*METRICS, *GEOMETRIC_MEANS])}")
         metric = METRICS[name](settings)

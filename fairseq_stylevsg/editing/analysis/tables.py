@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from tabulate import tabulate
 
+from fairseq_stylevsg.editing.diff import printable
 from fairseq_stylevsg.metrics.bootstrap import interval
 
 RESAMPLES = 1000
@@ -38,8 +39,8 @@ class Table:
             ends = " to ".join(self._cell(column, end) for end in value.interval or ())
             return self._cell(column, value.value) + (ends and f" ({ends})")
         if isinstance(value, float):
-            return f"{value:.2g}" if column == "p" else f"{value:.{self.decimals}f}"
-        return "n/a" if value is None else "".join(filter(str.isprintable, str(value)))
+            return f"{value:.2g}" if column == "p" else f"{round(value, self.decimals) + 0.0:.{self.decimals}f}"
+        return "n/a" if value is None else printable(str(value))
 
 
 def finite(value: float) -> float | None:

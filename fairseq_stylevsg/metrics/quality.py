@@ -1,0 +1,36 @@
+"""A story's quality without references, as learnt from people's edits of machines' stories."""
+
+from collections import defaultdict
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fairseq_stylevsg.metrics.base import Metric, averaged
+from fairseq_stylevsg.metrics.books import fingerprint
+from fairseq_stylevsg.metrics.pairing import Sample
+from fairseq_stylevsg.metrics.quality_text import normalise
+
+if TYPE_CHECKING:
+    from fairseq_stylevsg.metrics.quality_network import QualityNetwork
+
+
+class Quality(Metric):
+    """The mean score. A story told for several albums shares its score among them, however good it is."""
+
+    on_request = True
+
+    @cached_property
+    def network(self) -> "QualityNetwork":
+        from fairseq_stylevsg.metrics.quality_network import load_quality
+
+        return load_quality(self.settings.quality_model)
+
+    def signature(self, sample: Sample) -> str:
+        return f"model:{fingerprint([str(self.network.head.weight.tolist())])}|tok:words|scale:100"
+
+    def statistics(self, sample: Sample) -> np.ndarray:
+        texts, albums = [normalise(story) for story in sample.sentences], defaultdict(set)
+        for text, album in zip(texts, sample.albums):
+            albums[text].add(album)
+        return averaged(self.network.scores(texts) / [len(albums[text]) for text in texts])
