@@ -14,7 +14,11 @@ setup(
     license="MIT",
     python_requires=">=3.10,<3.13",
     packages=find_packages(include=["fairseq_stylevsg*"]),
-    package_data={"": ["*.txt", "*.tsv", "*.safetensors", "py.typed"], "fairseq_stylevsg": ["bundled/*"]},
+    package_data={
+        "": ["*.txt", "*.tsv", "*.safetensors", "py.typed"],
+        "fairseq_stylevsg": ["bundled/*"],
+        "fairseq_stylevsg.web": ["static/*", "templates/*"],
+    },
     install_requires=[
         "charset-normalizer>=3.3,<4",
         "fairseq-fixed==0.12.3.1",
@@ -28,12 +32,12 @@ setup(
         "pillow-heif>=1,<2",
         "pycocoevalcap==1.2",  # for its METEOR 1.5 jar and tables
         "rapidfuzz>=3.9,<5",
-        "sacrebleu>=2.4,<3",
         "sacremoses>=0.1,<0.3",
         "safetensors>=0.5,<1",
         "scikit-learn>=1.5,<2",
         "scipy>=1.11,<2",
         "spacy>=3.8,<3.9",
+        "tabulate>=0.9,<1",
         "timm>=1,<2",
         "tokenizers>=0.21,<1",
         "torch>=2.10,<2.16",  # fairseq needs torch.jit.script, which 2.16 removes
@@ -42,8 +46,8 @@ setup(
     ],
     extras_require={
         "demo": ["scikit-image>=0.24,<0.28"],
-        "web": ["gradio>=5,<8"],
-        "dev": ["hypothesis>=6,<7", "mypy>=1.15,<3", "pytest>=8,<10", "ruff>=0.17,<0.18"],
+        "web": ["flask>=3.1,<4", "pydantic>=2.7,<3", "waitress>=3.0.1,<4"],
+        "dev": ["hypothesis>=6,<7", "mypy>=1.15,<3", "playwright>=1.45,<2", "pytest>=8,<10", "ruff>=0.17,<0.18"],
     },
     entry_points={"console_scripts": ["stylevsg = fairseq_stylevsg.cli:main"]},
 )

@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs the project into .venv, unless that is done already.
 #   examples/setup.sh          enough to tell stories
-#   examples/setup.sh --all    also the test tools, spaCy's English model (for prepare and learn) and Java (for METEOR)
+#   examples/setup.sh --all    also the page, the test tools and their browser, spaCy's English model (for prepare and
+#                              learn) and Java (for METEOR)
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
@@ -46,4 +47,9 @@ if ! PATH=".venv/bin:$PATH" java -version >/dev/null 2>&1; then
         echo "METEOR needs a Java runtime, and no package manager was found to install one" >&2
         exit 1
     fi
+fi
+
+if ! command -v chromium chromium-browser google-chrome >/dev/null; then
+    command -v apt-get >/dev/null || { echo "The page's tests need chromium or google-chrome on PATH" >&2; exit 1; }
+    $(command -v sudo) sh -c 'apt-get update -q && apt-get install -qy --no-install-recommends chromium fonts-liberation'
 fi

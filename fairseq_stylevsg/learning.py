@@ -26,7 +26,7 @@ from fairseq_stylevsg.errors import InputError
 from fairseq_stylevsg.hardware import autocast, best_device, compute_dtype, keep_freed_memory
 from fairseq_stylevsg.nn.inputs import Example
 from fairseq_stylevsg.nn.loss import cross_entropy
-from fairseq_stylevsg.nn.network import Spec, StoryNetwork
+from fairseq_stylevsg.nn.network import Spec, StoryNetwork, on_device
 from fairseq_stylevsg.nn.storage import (
     BUNDLED,
     WEIGHTS,
@@ -75,6 +75,8 @@ def learn_style(
     for start, examples in zip(before, held_out):
         logger.info("perplexity of the held-out text: %.1f before, %.1f after", start, _perplexity(network, examples))
 
+    if network.lexicon:
+        own["lexicon.per_style_odds"] = torch.nn.Parameter(network.lexicon.odds_of_new(training.all_tokens())[None])
     grown = state | {name: torch.cat([state[name], value.detach().cpu()]) for name, value in own.items()}
     write_model(out, replace(spec, styles=[*spec.styles, style]), grown)
 
@@ -105,7 +107,7 @@ def _trainable(spec: Spec, state: State, style: str) -> tuple[StoryNetwork, dict
 def _losses(network: StoryNetwork, examples: list[Example]) -> tuple[torch.Tensor, int]:
     """The mean loss, and the number of tokens."""
     device = network.output_weight.device
-    batch = {k: v.to(device) if torch.is_tensor(v) else v for k, v in network.layout.collate(examples).items()}
+    batch = on_device(network.layout.collate(examples), device)
     targets = batch["targets"][batch["targets"] >= 0]
     with autocast(device):
         weights = torch.full(targets.shape, 1 / len(targets), device=device)

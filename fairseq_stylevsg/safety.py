@@ -4,12 +4,30 @@ This is a word list. It errs towards refusing, and it cannot catch an offence ma
 """
 
 import re
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
 _CHILD = r"(child|children|kids?|bab(y|ies)|toddlers?|(little|small|young) (boy|girl)s?)"
 _PASSION = r"(lovers?|passion\w*|desire\w*|lips|caress\w*|marry|in love|beloved|sweetheart|courtship|courted)"
 _CHILD_AND_PASSION = re.compile(rf"(?=.*\b{_CHILD}\b).*\b{_PASSION}\b", re.IGNORECASE | re.DOTALL)
+_YOUNG = rf"({_CHILD}|boys?|girls?|lads?|lass|infants?|newborns?|teen\w*|school(boy|girl)s?)"
+_CHILD_OPENING = re.compile(
+    rf"(.{{0,50}}?\b(was|lived|once|time,|ago,) )?(an?|the|two|my|our) (\w+,? ){{0,2}}{_YOUNG}\b(?!')", re.IGNORECASE
+)
+_AGE = r"([1-9]|1[0-7])(st|nd|rd|th)?|first|second|third|(four|fif|six|seven|eigh|nin|ten|eleven|twelf)th"
+_AGE += r"|(thir|four|fif|six|seven)teenth"
+_CHILD_OCCASION = re.compile(
+    rf"\b({_YOUNG}|({_AGE})[ -](birthday|grade|years?[ -]old)|kindergarten|(pre)?school|christening|baptism)\b",
+    re.IGNORECASE,
+)
+_KIN = re.compile(rf"\b({_CHILD}|nieces?|nephews?|uncles?)\b", re.IGNORECASE)
+_COURTSHIP = re.compile(
+    rf"\b({_PASSION}|(s?he|they) (had |still |too )*loved? (her|him)|(his|her|their) love|be his|be her husband"
+    r"|married|his (wife|bride)|suitors?|admirers?)\b",
+    re.IGNORECASE,
+)
+ROMANCE = "romance"
 
 
 @cache
@@ -22,3 +40,22 @@ def _listed() -> re.Pattern[str]:
 def is_offensive(sentence: str) -> bool:
     """Whether a sentence has a listed word, or speaks of a child and of passion together."""
     return bool(_listed().search(sentence) or _CHILD_AND_PASSION.match(sentence))
+
+
+def names_a_child(phrase: str) -> bool:
+    """Whether a user's hero or occasion says that the story is about a child: "our baby", "Mia's 5th birthday"."""
+    return bool(_CHILD_OCCASION.search(phrase))
+
+
+def unfit(sentence: str, earlier: Sequence[str], style: str, hero: str = "", about: str = "") -> bool:
+    """Whether a story must not go on with this sentence. Beyond `is_offensive`, no child is ever courted.
+
+    What users supply is theirs to choose: "the Dead Sea" does not make a sentence offensive.
+    """
+    own = sentence
+    for phrase in filter(None, (hero, about)):
+        own = re.sub(rf"\b{re.escape(phrase)}\b", "", own, flags=re.IGNORECASE)
+    child_hero = bool(_CHILD_OPENING.match(earlier[0] if earlier else sentence))
+    if is_offensive(own) or (child_hero and style == ROMANCE and not earlier):
+        return True
+    return bool(_COURTSHIP.search(own) and (child_hero or names_a_child(f"{hero} {about}") or _KIN.search(own)))

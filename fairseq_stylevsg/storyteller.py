@@ -21,6 +21,7 @@ from fairseq_stylevsg.errors import InputError
 from fairseq_stylevsg.hardware import best_device, compute_dtype
 from fairseq_stylevsg.nn.storage import BUNDLED, build_network, read_model
 from fairseq_stylevsg.records import Story
+from fairseq_stylevsg.safety import ROMANCE, names_a_child
 from fairseq_stylevsg.search.settings import STORYTELLING, Search
 from fairseq_stylevsg.search.writer import Request, Writer, named
 
@@ -95,8 +96,11 @@ class Storyteller:
         """Each album in each style, in that order. Much faster than one at a time."""
         for style in styles:
             self.spec.style_number(style)
-        search = replace(self.search, guidance=_guidance(strength, self.search.guidance))
+        guidance, distinctness = _guidance(strength, self.search.guidance), strength * self.search.distinctness
+        search = replace(self.search, guidance=guidance, distinctness=distinctness)
         hero, about = _phrase(hero, "the hero's name", MAX_HERO), _phrase(about, "the occasion", MAX_ABOUT)
+        if ROMANCE in styles and names_a_child(f"{hero} {about}"):
+            raise InputError("the hero or the occasion names a child, so no romance is told; choose other styles")
         keep = [None if text is None else _phrase(text, "a sentence", MAX_KEPT) for text in keep]
         sequences = [self.sequence(album) for album in albums]
         if keep and any(len(photos) != len(keep) for photos in sequences):

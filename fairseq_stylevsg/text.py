@@ -13,16 +13,16 @@ NAMELESS = {
     "[location]": "the city",
     "[organization]": "the club",
 }
-CONNECTIVES = frozenset(
-    "and but so then or nor yet for also however thus therefore besides meanwhile still finally lastly next "  # noqa: SIM905
-    "afterwards afterward later again presently accordingly nevertheless moreover indeed thereupon whereupon "
-    "instead otherwise hence who whom which whose because yes oh well".split()
-)
-BACK_REFERENCES = frozenset("he she they him her them his their its these those such neither both".split())  # noqa: SIM905
-CONTINUATIONS = re.compile(
-    r"(at (last|length|this|that|these)|after (that|this|a while|some time)|the (next|following|other|same|second|third)"
-    r"|(on|by|with|upon) (this|that|the (next|following))|in the (end|meantime)|soon after|when (he|she|they)"
-    r"|as soon as (he|she|they))\b"
+BACK_REFERENCE = r"(he|she|they|him|her|them|his|their|its|these|those|such|neither|both)\b"
+_MID_TALE = re.compile(
+    rf"""{BACK_REFERENCE}
+    |(and|but|so|then|or|nor|yet|for(?!\ (my|our|many|years)\b)|also|however|thus|therefore|besides|meanwhile|still
+    |finally|lastly|next|afterwards?|later|again|presently|accordingly|nevertheless|moreover|indeed|thereupon|whereupon
+    |instead|otherwise|hence|who|whom|which|whose|because|yes|oh|well
+    |at\ (last|length|this|that|these)|after\ (that|this|a\ while|some\ time)|soon\ after|in\ the\ (end|meantime)
+    |the\ (next|following|other|same|second|third)|(on|by|with|upon)\ (this|that|the\ (next|following))
+    |(when|as\ soon\ as)\ (he|she|they))\b""",
+    re.VERBOSE,
 )
 CALENDAR = re.compile(
     r"\b((mon|tues|wednes|thurs|fri|satur|sun)day|january|february|april|june|july|august|september|october|november"
@@ -37,10 +37,7 @@ def words_of(text: str) -> list[str]:
 
 def opens_mid_tale(sentence: str) -> bool:
     """Whether a first sentence leans on something before it: "And ...", "He ...", "The next day ..."."""
-    words = words_of(sentence)[:5]
-    if not words or words[:2] in (["for", "my"], ["for", "our"], ["for", "many"], ["for", "years"]):
-        return False
-    return words[0] in CONNECTIVES or words[0] in BACK_REFERENCES or bool(CONTINUATIONS.match(" ".join(words)))
+    return bool(_MID_TALE.match(" ".join(words_of(sentence)[:5])))
 
 
 def capitalise(text: str) -> str:

@@ -65,7 +65,7 @@ class Pieces:
         self.eos: int = self.tokenizer.encode("\n", add_special_tokens=False).ids[-1]
 
     def encode(self, sentences: Sequence[str]) -> list[list[int]]:
-        return [self.tokenizer.encode(f" {sentence}", add_special_tokens=False).ids for sentence in sentences]
+        return [self.tokenizer.encode(f" {text}".rstrip(), add_special_tokens=False).ids for text in sentences]
 
     def decode(self, tokens: Sequence[int]) -> str:
         return self.tokenizer.decode(list(tokens)).strip()

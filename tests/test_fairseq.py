@@ -132,6 +132,7 @@ SAMPLING = "--sampling --beam 1 --temperature 2"
         (SAMPLING, "--beam 2 --nbest 2"),
         (SAMPLING, "--candidates 3"),
         (SAMPLING, "--guidance 1"),
+        (SAMPLING, "--distinctness 1"),
         (f"{SAMPLING} --candidates 3", "--clip-weight 50"),
         (f"{SAMPLING} --candidates 3", "--polish"),
     ],

@@ -2,12 +2,14 @@
 
 import argparse
 import os
+import sys
 import textwrap
 from dataclasses import replace
 from pathlib import Path
 
 from fairseq_stylevsg.cli._arguments import positive
 from fairseq_stylevsg.errors import InputError
+from fairseq_stylevsg.safety import ROMANCE, names_a_child
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -21,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--seed", type=int, default=0, help="another number gives another story")
     add("--pick", type=positive, metavar="N", help="use N of a folder's photos (default: all, or 5 of more than 20)")
     add("--model", type=Path, help="a model folder or a checkpoint (default: the bundled model)")
+    add("--editor", type=Path, metavar="MODEL", help="revise each story with a trained post-editor")
     add("--html", type=Path, metavar="FILE", help="also write a self-contained picture book")
     add("--json", action="store_true", help="print story records, one a line")
 
@@ -37,17 +40,24 @@ def run(args: argparse.Namespace) -> None:
     if missing := [photo for photo in args.photos if not photo.exists()]:
         raise InputError(f"{missing[0]}: no such photo or folder")
 
+    from fairseq_stylevsg.editing import Editor
+    from fairseq_stylevsg.hardware import keep_freed_memory
     from fairseq_stylevsg.picture_book import picture_book
     from fairseq_stylevsg.storyteller import Storyteller
 
-    teller = Storyteller(args.model)
+    keep_freed_memory()
+    teller, editor = Storyteller(args.model), Editor(args.editor) if args.editor else None
     chosen = args.style or ("fairy" if "fairy" in teller.styles else teller.styles[-1])
     styles = teller.styles if chosen == "all" else [style.strip().lower() for style in chosen.split(",")]
+    if chosen == "all" and ROMANCE in styles and names_a_child(f"{args.hero} {args.about}"):
+        print("The story is about a child, so romance is left out.", file=sys.stderr)
+        styles.remove(ROMANCE)
     given = [[args.albums.parent / photo for photo in r.photos] for r in records] if args.albums else [args.photos]
     sequences = [teller.sequence(photos, args.pick) for photos in given]
     told = teller.tell_many(sequences, styles, hero=args.hero, about=args.about, strength=args.strength, seed=args.seed)
     # Absolute paths stay right wherever the printed records are saved.
     told = [replace(story, photos=tuple(map(os.path.abspath, story.photos))) for story in told]
+    told = editor.edit(told) if editor else told
     albums = [
         [replace(s, story_id=r.story_id, album_id=r.album_id) for s in told[n * len(styles) : (n + 1) * len(styles)]]
         for n, r in enumerate(records)

@@ -15,7 +15,7 @@ from fairseq_stylevsg.vocabulary import moses_words
 
 
 def binarize(parts: Mapping[str, Sequence[Story]], concepts: Sequence[str], min_count: int, out: Path) -> int:
-    """`parts` are named SPLIT.STYLE. The dictionary has the training text's words and the concepts. Returns its size."""
+    """`parts` are named SPLIT.STYLE. Returns the size of the dictionary: training words and concepts."""
     lines = {
         name: [" ".join(moses_words(s)) for story in stories for s in story.sentences or [""] * SENTENCES]
         for name, stories in parts.items()

@@ -14,6 +14,7 @@ MAX_BOOK_MEGABYTES = 50
 _START = re.compile(r"^\*{3} ?START OF TH(?:E|IS) PROJECT GUTENBERG[^*]*\*{3}", re.MULTILINE | re.IGNORECASE)
 _END = re.compile(r"^\W*END OF (?:TH(?:E|IS) )?PROJECT GUTENBERG", re.MULTILINE | re.IGNORECASE)
 _SMALL_PRINT = re.compile(r"^\*{3}START\*\*THE SMALL PRINT.*?^\*END.THE SMALL PRINT[^\n]*", re.MULTILINE | re.DOTALL)
+_NOTICE = "The small print"
 _LICENCE = re.compile(
     r"gutenberg|\be-?(text|book)s?\b|copyright|public domain|small print|https?:|www\.|\w@\w|\bftp\b|donations"
     r"|proofread|transcriber|^produced by|^scanned (by|and)|^(title|author|release date|language|edition):",
@@ -46,7 +47,7 @@ def read_book(path: Path, name: str | None = None) -> Book:
 
 def _between_markers(text: str) -> str:
     """Old releases have only the "small print", which may stand before or after the book. It is left as a notice."""
-    parts = _START.split(_SMALL_PRINT.sub("\nThe small print\n", text))
+    parts = _START.split(_SMALL_PRINT.sub(f"\n{_NOTICE}\n", text))
     return "\n\n".join(_END.split(part)[0] for part in parts[1:] or parts)
 
 
@@ -65,7 +66,8 @@ def _without_licence(paragraphs: list[list[str]]) -> list[list[str]]:
     notices = [n for n, lines in enumerate(paragraphs) if _LICENCE.search(" ".join(lines))]
     runs = [[-1]]
     for before, n in pairwise([-1, *notices, len(paragraphs)]):
-        if sum(len(lines) for lines in paragraphs[before + 1 : n]) > 40:
+        opens_book = before >= 0 and paragraphs[before] == [_NOTICE] and before < len(paragraphs) - 3
+        if opens_book or sum(len(lines) for lines in paragraphs[before + 1 : n]) > 40:
             runs.append([])
         runs[-1].append(n)
     dropped = set(notices).union(*(range(run[0], run[-1]) for run in runs if len(run) >= 8))

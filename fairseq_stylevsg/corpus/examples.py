@@ -49,6 +49,13 @@ class Examples:
     def __len__(self) -> int:
         return len(self.corpus.stories)
 
+    def all_tokens(self) -> torch.Tensor:
+        if self.words is not None:
+            return torch.cat([self.words[n] for n in range(len(self.words))])
+        texts = [fill_names(sentence) for story in self.corpus.stories for sentence in story.sentences]
+        eos = self.layout.vocabulary.eos
+        return torch.tensor([token for row in self.layout.vocabulary.encode(texts) for token in (*row, eos)])
+
     def get(self, n: int, generator: np.random.Generator) -> Example:
         story, table = self.corpus.stories[n], np.array(self.corpus.sentences[n])
         features = self.space.centre_texts(torch.from_numpy(table["feature"].astype(np.float32)))
@@ -86,7 +93,7 @@ def _named(story: Story, generator: np.random.Generator) -> tuple[Sequence[str],
     the model learns to use the user's names and to invent none."""
 
     def draw(options: Sequence[str]) -> str:
-        return options[generator.integers(len(options))]
+        return options[int(generator.integers(len(options)))]
 
     kinds = PLACEHOLDER.findall(story.full_text)
     people, topics = [kind for kind in kinds if kind in PEOPLE], story.extra.get("topics", [])

@@ -12,7 +12,7 @@ from fairseq_stylevsg.corpus.parsing import parse
 from fairseq_stylevsg.encoders.cache import FeatureCache
 from fairseq_stylevsg.encoders.concepts import ConceptIndex
 from fairseq_stylevsg.records import SENTENCES, Story
-from fairseq_stylevsg.text import BACK_REFERENCES, fill_names
+from fairseq_stylevsg.text import BACK_REFERENCE, fill_names
 
 
 def build_corpus(
@@ -52,7 +52,7 @@ def build_corpus(
 def _with_topics(story: Story, chunks: list[str]) -> Story:
     """Phrases of the opening that someone might give as the story's occasion or place, to teach `--about`."""
     opening = story.sentences[0] if story.sentences else ""
-    phrases = [re.escape(c) for c in chunks if " " in c and c.split()[0].lower() not in BACK_REFERENCES]
+    phrases = [re.escape(c) for c in chunks if " " in c and not re.match(BACK_REFERENCE, c.lower())]
     phrase = "|".join([*phrases, r"\[location\]"])
     found = re.findall(rf"(?<= )(?:{phrase})(?: (?:to|at|in|of|on) (?:{phrase}))?", opening)
     topics = [topic for topic in found if topic != "a time"]

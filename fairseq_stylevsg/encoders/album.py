@@ -55,7 +55,8 @@ def _readable(path: Path) -> bool:
 
 def in_order(paths: list[Path]) -> list[Path]:
     """By the time taken. A photo without one stays behind the photo that it follows in `paths`."""
-    times, last = [], datetime.min
+    times: list[tuple[datetime, int, Path]] = []
+    last = datetime.min
     for path in paths:
         try:
             last = time_taken(path) or last

@@ -72,7 +72,7 @@ class FeatureCache:
         """Embeds the photos that are new. Returns each readable photo's key, and what is wrong with the others."""
         keys: dict[Path, bytes] = {}
         faults: dict[Path, str] = {}
-        progress = tqdm(total=len(paths), desc="photos", unit=" photos", disable=len(paths) < 100)
+        progress = tqdm(total=len(paths), desc="photos", unit=" photos", delay=1)
         with progress, ThreadPoolExecutor(torch.get_num_threads()) as readers:
             for start in range(0, len(paths), PHOTOS_PER_SHARD):
                 block, crops = paths[start : start + PHOTOS_PER_SHARD], {}

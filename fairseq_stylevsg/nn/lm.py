@@ -12,12 +12,12 @@ state after the memory unit, with the sentence's place:
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import torch
 from torch import Tensor, nn
 
 from fairseq_stylevsg.hub import model_file
 from fairseq_stylevsg.nn.backbone import DEFAULT_BASE, Backbone
 from fairseq_stylevsg.nn.inputs import FIRST, LAST, Example, Form, Prompt, places
+from fairseq_stylevsg.nn.lexicon import Lexicon
 from fairseq_stylevsg.nn.memory import Memory
 from fairseq_stylevsg.nn.network import Batch, Decoder, Layout, NetworkConfig, Spec, StoryNetwork, setting
 from fairseq_stylevsg.nn.packing import Packing, pad_rows
@@ -73,6 +73,7 @@ class StoryLM(StoryNetwork):
         self.backbone = Backbone(config.base_model, len(spec.styles), config.rank, config.style_rank)
         vocabulary = Pieces(str(model_file(config.base_model, "tokenizer.json")))
         self.layout = RunningLayout(vocabulary, self.backbone.start, None if config.no_concept_words else spec.concepts)
+        self.lexicon = Lexicon(len(spec.styles), vocabulary, spec.concepts)
         self.project = nn.Linear(spec.feature_dim, config.memory_dim)
         visual = not config.no_visual_memory
         self.memory = None if config.no_memory else Memory(config.memory_dim, spec.feature_dim, 4, visual)

@@ -14,6 +14,7 @@ from fairseq_stylevsg.errors import InputError
 from fairseq_stylevsg.nn.attention import KeyValues
 from fairseq_stylevsg.nn.inputs import Example, Prompt
 from fairseq_stylevsg.nn.layers import merge_adapters
+from fairseq_stylevsg.nn.lexicon import Lexicon
 from fairseq_stylevsg.nn.memory import Memory
 from fairseq_stylevsg.nn.packing import Packing, pad_rows
 from fairseq_stylevsg.prepacked import prepack
@@ -100,6 +101,10 @@ def collate_prompts(prompts: Sequence[Prompt]) -> Batch:
     }
 
 
+def on_device(batch: Batch, device: torch.device) -> Batch:
+    return {key: value.to(device) if torch.is_tensor(value) else value for key, value in batch.items()}
+
+
 class StoryNetwork(nn.Module, ABC):
     config: NetworkConfig
     layout: Layout
@@ -109,6 +114,7 @@ class StoryNetwork(nn.Module, ABC):
         super().__init__()
         self.spec = spec
         self.space = FeatureSpace(len(spec.concepts), spec.feature_dim)
+        self.lexicon: Lexicon | None = None
 
     @property
     @abstractmethod
@@ -134,14 +140,14 @@ class StoryNetwork(nn.Module, ABC):
         """Freezes the network in place, with its adapters folded in and its weights in `dtype`."""
         merge_adapters(self, dtype)
         for child in self.children():
-            if child is not self.space:
+            if child not in (self.space, self.lexicon):
                 child.to(dtype)
         return self.requires_grad_(False).eval()
 
     def for_inference(self, dtype: torch.dtype) -> "StoryNetwork":
         """In place, and on the device that it will stay on."""
         self.merged(dtype)
-        self.head = nn.Linear(*self.output_weight.shape[::-1], bias=False, device="meta")
+        self.head = nn.Linear(self.output_weight.shape[1], len(self.output_weight), bias=False, device="meta")
         self.head.weight = nn.Parameter(self.output_weight.detach(), requires_grad=False)
         prepack(self)
         return self
@@ -155,7 +161,7 @@ class Decoder(ABC):
 
     def __init__(self, network: StoryNetwork, prompts: Sequence[Prompt], layers: int) -> None:
         self.device, self.dtype = network.output_weight.device, network.output_weight.dtype
-        self.batch = {k: v.to(self.device) if torch.is_tensor(v) else v for k, v in collate_prompts(prompts).items()}
+        self.batch = on_device(collate_prompts(prompts), self.device)
         self.batch["photos"] = self.batch["photos"].to(self.dtype)
         self.memory, self.head = network.memory, network.head
         self.photos = network.encode(self.batch)

@@ -11,6 +11,7 @@ from fairseq_stylevsg.errors import InputError
 from fairseq_stylevsg.nn.attention import KeyValues, additive_mask, attend, split_heads
 from fairseq_stylevsg.nn.inputs import Example, Prompt, places
 from fairseq_stylevsg.nn.layers import StyleLinear, StyleNorm, dropout
+from fairseq_stylevsg.nn.lexicon import Lexicon
 from fairseq_stylevsg.nn.memory import Memory
 from fairseq_stylevsg.nn.network import Batch, Decoder, Layout, NetworkConfig, Spec, StoryNetwork, setting
 from fairseq_stylevsg.nn.packing import Packing
@@ -52,6 +53,7 @@ class StoryTransformer(StoryNetwork):
         if dim % (2 * config.heads):
             raise InputError(f"--embed-dim {dim} must be an even multiple of --heads {config.heads}")
         self.layout = SentenceLayout(vocabulary := Words(spec.words))
+        self.lexicon = Lexicon(len(spec.styles), vocabulary, spec.concepts)
         self.project = nn.Linear(spec.feature_dim, dim)
         self.order = None if config.no_order_embedding else nn.Embedding(SENTENCES, dim)
         self.encoder = nn.ModuleList(EncoderLayer(config) for _ in range(config.encoder_layers))
@@ -93,6 +95,10 @@ class StoryTransformer(StoryNetwork):
             return sources
         return torch.cat([sources, self.embed(self.concept_tokens[concepts]) + self.kinds.weight[1]], dim=-2)
 
+    def sources(self, states: Tensor) -> list[Tensor]:
+        """Each layer's cross-attention keys and values."""
+        return [layer.get_submodule("sources")(states) for layer in self.layers]
+
     def run(
         self,
         x: Tensor,
@@ -115,7 +121,7 @@ class StoryTransformer(StoryNetwork):
         owners = torch.arange(own.shape[1], device=own.device).repeat_interleave(own.shape[2])
         visible_sources = F.pad(numbers[..., None] == owners, (photos.shape[1], 0), value=True)
         states = torch.cat([photos, own.flatten(1, 2)], dim=1)
-        sources = [layer.sources(states) for layer in self.layers]
+        sources = self.sources(states)
         visible = (numbers[:, :, None] == numbers[:, None]).tril()
         packing = Packing(numbers >= 0, batch["styles"])
         x, positions = self.embed(packing.pack(batch["tokens"])), packing.pack(visible.sum(dim=2) - 1)
@@ -129,12 +135,11 @@ class TransformerDecoder(Decoder):
     def __init__(self, network: StoryTransformer, prompts: Sequence[Prompt]) -> None:
         super().__init__(network, prompts, len(network.layers))
         self.network = network
-        self.photo_sources = [layer.sources(self.photos) for layer in network.layers]
+        self.photo_sources = network.sources(self.photos)
 
     def _opening(self, photo: Tensor) -> tuple[Tensor, Tensor]:
         own = self.network.own_sources(photo, self.batch["concepts"][:, self.number])
-        layers = zip(self.network.layers, self.photo_sources)
-        self.sources = [torch.cat([shared, layer.sources(own)], dim=1) for layer, shared in layers]
+        self.sources = [torch.cat(pair, dim=1) for pair in zip(self.photo_sources, self.network.sources(own))]
         self.prefix = self.prefix[:, :0]
         start = torch.full((len(photo), 1), self.network.layout.vocabulary.eos, device=self.device)
         return self._embed(start), torch.ones_like(start, dtype=torch.bool)

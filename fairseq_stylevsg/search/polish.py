@@ -6,15 +6,20 @@ from collections.abc import Sequence
 from fairseq_stylevsg.text import CALENDAR, opens_mid_tale, words_of
 
 _NARRATOR = frozenset({"i", "me", "my", "myself", "we", "us", "our"})
+_FUNCTION_WORDS = frozenset({"that", "with", "they", "their", "them", "have", "were"})
+_BEREAVED = re.compile(r"\b(widow|orphan|mourn|departed)", re.IGNORECASE)  # common in tales, unkind about real people
 _SHE, _HE = frozenset({"she", "her", "herself"}), frozenset({"he", "him", "his", "himself"})
 
 
 def cost(sentence: str, earlier: Sequence[str], hero: str, about: str) -> float:
     words, before = words_of(sentence), words_of(" ".join(earlier))
     total = 0.5 * _repeated_trigrams(words, before)
+    long_words = [word.removesuffix("s") for word in words if len(word) > 3 and word not in _FUNCTION_WORDS]
+    total += 0.5 * (len(long_words) - len(set(long_words)))
     total += 4 * (not re.search(r"[.!?][\"']?$", sentence))
     total += 2 * _has_stray_name(sentence, f"{hero} {about}")
-    total += 2 * _missing_share(about, words + before)
+    total += 3 * bool(_BEREAVED.search(sentence))
+    total += 4 * missing_share(about, words + before)
     if earlier:
         return total + 1.5 * _changes_hero(set(words), set(before)) + 0.5 * (words[:2] == words_of(earlier[-1])[:2])
     return total + 20 * opens_mid_tale(sentence) + 10 * (hero.lower() not in sentence.lower())
@@ -31,7 +36,7 @@ def _has_stray_name(sentence: str, given: str) -> bool:
     return any(name.lower() not in words_of(given) for name in names)
 
 
-def _missing_share(about: str, words: list[str]) -> float:
+def missing_share(about: str, words: list[str]) -> float:
     wanted = {word for word in words_of(about) if len(word) > 3}
     return len(wanted - set(words)) / len(wanted) if wanted else 0.0
 

@@ -26,14 +26,15 @@ class Proposer:
         self.copies = 2 if guided else 1
         self.decoder = network.decoder([*prompts, *(replace(prompt, style=factual) for prompt in prompts if guided)])
         self.device, self.styles = self.decoder.device, [prompt.style for prompt in prompts]
+        self.odds = network.lexicon.per_style_odds[self.styles] if search.distinctness and network.lexicon else None
+        self.steered = bool(search.guidance or search.distinctness)
         self.unwritable = unwritable.to(self.device)
         self.stories: list[list[int]] = [[] for _ in prompts]
-        given = network.layout.vocabulary.encode([f"{prompt.hero} {prompt.about}".strip() for prompt in prompts])
-        self.given = pad_rows([[self.eos, *tokens] for tokens in given], self.eos).to(self.device)  # never blocked
-        self.hero = pad_rows(
-            [[self.eos, *t] for t in network.layout.vocabulary.encode([p.hero for p in prompts])], self.eos
+        self.hero, self.about = (
+            pad_rows([[self.eos, *row] for row in network.layout.vocabulary.encode(texts)], self.eos).to(self.device)
+            for texts in ([prompt.hero for prompt in prompts], [prompt.about for prompt in prompts])
         )
-        self.hero = self.hero.to(self.device)
+        self.coaxed = network.layout.reads_names and any(prompt.hero or prompt.about for prompt in prompts)
 
     def open(self) -> None:
         self.opening = self.decoder.open()
@@ -63,21 +64,28 @@ class Proposer:
         self._constrain(chances, packing.pack(tokens), story)
         scores, choices = top(chances, min(size, chances.shape[1]))
         scores = scores.float()
-        if factual:
-            ratio = (scores - factual[0].gather(1, choices)).clamp(-GUIDANCE_LIMIT, GUIDANCE_LIMIT)
+        if self.steered:
             implausible = scores < scores[:, :1] - GUIDANCE_LIMIT
-            scores = (scores + self.search.guidance * ratio).masked_fill(implausible, -torch.inf)
+            if factual:
+                ratio = (scores - factual[0].gather(1, choices)).clamp(-GUIDANCE_LIMIT, GUIDANCE_LIMIT)
+                scores = scores + self.search.guidance * ratio
+            if self.odds is not None:
+                scores = scores + self.search.distinctness * self.odds[story[:, None], choices]
+            scores = scores.masked_fill(implausible, -torch.inf)
         return packing.unpack(scores), packing.unpack(choices)
 
     def _constrain(self, chances: Tensor, tokens: Tensor, story: Tensor) -> None:
-        """In place. chances: N x V; tokens: N x t; story: N. Nothing but `min_length` ever blocks the sentence's end."""
+        """In place. chances: N x V; tokens: N x t; story: N. Only `min_length` ever blocks the sentence's end."""
         search, ending = self.search, chances[:, self.eos].clone()
         if tokens.shape[1] >= search.max_length:
             chances.fill_(-torch.inf)
         else:
-            given, hero, history = self.given[story], self.hero[story], self.history[story]
+            hero, history = self.hero[story], self.history[story]
+            given = torch.cat([hero, self.about[story]], dim=1)  # the user's words may have any character
             given_chances = chances.gather(1, given)
             chances.index_fill_(1, self.unwritable, -torch.inf).scatter_(1, given, given_chances)
+            if self.coaxed and not history.shape[1]:
+                coax(chances, tokens, given, self.eos)
             hero_chances = chances.gather(1, hero)
             if search.story_repeat_penalty:
                 penalty = (search.story_repeat_penalty / self.lengths[story, None]).to(chances.dtype)
@@ -88,6 +96,15 @@ class Proposer:
                 block_repeats(chances, torch.cat([history, tokens], dim=1), search.no_repeat_ngram, self.eos)
             chances.scatter_(1, hero, hero_chances)  # a name may come again, however many pieces it has
         chances[:, self.eos] = ending if tokens.shape[1] >= search.min_length else -torch.inf
+
+
+def coax(chances: Tensor, tokens: Tensor, given: Tensor, eos: int) -> None:
+    """Favours the pieces of the user's phrases that the opening lacks, and above all the one that goes on with a
+    phrase. A small model would otherwise drop a rare name, or misspell it."""
+    wanted = (given[:, 1:] != eos) & ~(given[:, 1:, None] == tokens[:, None]).any(dim=-1)
+    goes_on = (given[:, :-1, None] == tokens[:, None, -1:]).any(dim=-1)
+    bonus = wanted * (1.0 * (given[:, :-1] == eos) + 5.0 * goes_on)
+    chances.scatter_add_(1, given[:, 1:], bonus.to(chances.dtype))
 
 
 def block_repeats(chances: Tensor, text: Tensor, order: int, eos: int) -> None:

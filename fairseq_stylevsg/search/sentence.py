@@ -21,7 +21,7 @@ class Candidate:
 def beam_search(proposer: Proposer, wanted: Tensor) -> list[list[Candidate]]:
     """As in fairseq, a story's search ends once `width` of the best hypotheses have ended. wanted: B booleans."""
     width, eos = proposer.search.width, proposer.eos
-    size = max(2 * width, 30 if proposer.copies > 1 else 0)  # guidance reorders the shortlist, so it needs a long one
+    size = max(2 * width, 30 if proposer.steered else 0)  # guidance reorders the shortlist, so it needs a long one
     found: list[list[Candidate]] = [[] for _ in wanted]
     scores, choices = proposer.first(width, size)
     tokens, paths = choices[..., :0], scores[..., :0]  # B x W x t: each beam's tokens, and their scores

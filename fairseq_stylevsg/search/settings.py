@@ -21,6 +21,7 @@ class Search:
     sentence_repeat_penalty: float = 0.0  # taken from a token that the sentence already has
     story_repeat_penalty: float = 0.0  # divided by the story's length so far, taken from earlier sentences' tokens
     guidance: float = 0.0  # weight of the style's log-probability ratio to the factual style's
+    distinctness: float = 0.0  # weight of how much more often the style uses a token than the other styles do
     clip_weight: float = 0.0  # weight of a candidate's CLIP similarity to its photo
     polish: bool = False  # prefer candidates that open the story, keep its hero and do not repeat it
     keep_offensive: bool = False
@@ -36,12 +37,13 @@ class Search:
 STORYTELLING = Search(
     width=8,
     sampling=True,
-    temperature=0.7,
+    temperature=0.65,
     top_k=30,
     min_length=6,
     max_length=40,
     no_repeat_ngram=4,
-    guidance=0.5,
-    clip_weight=8.0,
+    guidance=0.35,
+    distinctness=0.5,
+    clip_weight=6.0,
     polish=True,
 )

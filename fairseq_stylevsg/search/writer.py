@@ -16,14 +16,14 @@ from fairseq_stylevsg.errors import InputError
 from fairseq_stylevsg.hardware import any_shape_attention
 from fairseq_stylevsg.nn.inputs import Prompt
 from fairseq_stylevsg.nn.network import StoryNetwork
-from fairseq_stylevsg.safety import is_offensive
-from fairseq_stylevsg.search.polish import cost
+from fairseq_stylevsg.safety import unfit
+from fairseq_stylevsg.search.polish import cost, missing_share
 from fairseq_stylevsg.search.proposer import Proposer
 from fairseq_stylevsg.search.sentence import Candidate, beam_search, sample
 from fairseq_stylevsg.search.settings import Search
 from fairseq_stylevsg.text import PEOPLE, PLACEHOLDER, fill_names, finish_sentence, opens_mid_tale, words_of
 
-ATTEMPTS = 5  # searches for one sentence, while none of its candidates will do
+ATTEMPTS = 12  # searches for one sentence, while none of its candidates will do
 ROWS = {"cpu": 512, "cuda": 8192}  # candidates in one batch
 
 
@@ -124,7 +124,8 @@ class Writer:
             for story, candidates, request, draft in zip(options, found, requests, drafts):
                 story += self._judged(candidates, request, draft, search)
             wanted = [
-                want and not any(n or not search.polish or self._opens_well(o.text, request) for o in story)
+                want
+                and not any(attempt >= 3 or n or not search.polish or self._opens_well(o.text, request) for o in story)
                 for want, story, request in zip(wanted, options, requests)
             ]
         if not all(options):
@@ -142,7 +143,7 @@ class Writer:
         for candidate in candidates:
             raw = self.vocabulary.decode(candidate.tokens)
             text, merit = finish_sentence(raw), candidate.score(search.length_penalty)
-            if not search.keep_offensive and is_offensive(_without(text, request.hero, request.about)):
+            if not search.keep_offensive and unfit(text, draft.sentences, request.style, request.hero, request.about):
                 continue
             if search.polish:
                 earlier = [named(sentence, request.hero) for sentence in draft.sentences]
@@ -151,7 +152,8 @@ class Writer:
         return list(options.values())
 
     def _opens_well(self, text: str, request: Request) -> bool:
-        return not opens_mid_tale(text) and request.hero.lower() in named(text, request.hero).lower()
+        on_topic = not self.network.layout.reads_names or missing_share(request.about, words_of(text)) < 0.5
+        return on_topic and not opens_mid_tale(text) and request.hero.lower() in named(text, request.hero).lower()
 
     def _with_photo_fit(self, options: list[list[_Option]], photos: list[Tensor], weight: float) -> list[list[_Option]]:
         features = self._embed([option for story in options for option in story]).split([len(s) for s in options])
@@ -170,13 +172,6 @@ class Writer:
 def named(sentence: str, hero: str) -> str:
     """A sentence for a reader: the hero's name, or plain words, wherever the network wrote a placeholder."""
     return fill_names(sentence, dict.fromkeys(PEOPLE if hero else (), hero))
-
-
-def _without(text: str, *phrases: str) -> str:
-    """What users supply is theirs to choose: "the Dead Sea" must not make every candidate offensive."""
-    for phrase in filter(None, phrases):
-        text = re.sub(rf"\b{re.escape(phrase)}\b", "", text, flags=re.IGNORECASE)
-    return text
 
 
 def _draws(request: Request, n: int, attempt: int, search: Search) -> np.ndarray:

@@ -44,6 +44,7 @@ def search_from_flags(generation: Any, task: Any) -> Search:
         sentence_repeat_penalty=task.sentence_repeat_penalty,
         story_repeat_penalty=task.story_repeat_penalty,
         guidance=task.guidance,
+        distinctness=task.distinctness,
         clip_weight=task.clip_weight,
         polish=task.polish,
         keep_offensive=task.keep_offensive,

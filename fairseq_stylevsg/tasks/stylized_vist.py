@@ -50,12 +50,14 @@ class StylizedVistConfig(FairseqDataclass):
     stories_out: str = setting("", "also write the stories to this file, as records in input order")
     candidates: int = setting(1, "with --sampling, choose each sentence from this many")
     guidance: float = setting(0.0, "push each word away from the factual style with this weight")
+    distinctness: float = setting(0.0, "favour the words that set the style apart from the others with this weight")
     clip_weight: float = setting(0.0, "weight of a candidate sentence's CLIP similarity to its photo")
     polish: bool = setting(False, "prefer candidates that open the story, keep its hero and do not repeat it")
     sentence_repeat_penalty: float = setting(0.0, "taken from a word that the sentence already has")
     story_repeat_penalty: float = setting(0.0, "divided by the story's length, taken from earlier sentences' words")
     keep_offensive: bool = setting(False, "do not reject sentences with slurs, sexual content or gore")
 
+    persistent_workers: bool = setting(False, "keep data loader workers between epochs, which have their own batches")
     seed: int = II("common.seed")
     cpu: bool = II("common.cpu")
     fp16: bool = II("common.fp16")
@@ -144,10 +146,12 @@ class StylizedVistTask(FairseqTask):
             raise InputError(f"{self.data.path} has no {split} stories in this model's styles{hint}")
         else:
             corpora = [self._examples(split, style) for style in styles]
-            training, seed = split == "train", self.cfg.seed
-            self.datasets[split] = (
-                Mixture(corpora, [*self._streams(corpora)], seed) if training else ExampleDataset(corpora, 0)
-            )
+            self.datasets[split] = self._mixture(corpora) if split == "train" else ExampleDataset(corpora, 0)
+
+    def _mixture(self, corpora: list[Examples]) -> Mixture:
+        if self.network.lexicon:
+            self.network.lexicon.fit({c.style: c.all_tokens() for c in corpora if c.corpus.style != FACTUAL})
+        return Mixture(corpora, [*self._streams(corpora)], self.cfg.seed)
 
     def _examples(self, split: str, style: str) -> Examples:
         if self.network.spec.concepts != self.data.concepts:
@@ -176,7 +180,7 @@ class StylizedVistTask(FairseqTask):
             )
         if len(real) < len(corpus.stories):
             logger.warning("%d %s stories have mined photos and are left out", len(corpus.stories) - len(real), split)
-        return [corpus.stories[n] for n in real], self.data.photos[corpus.sentences["photo"][real]]
+        return [corpus.stories[n] for n in real.tolist()], self.data.photos[corpus.sentences["photo"][real]]
 
     def _sequences(self, split: str) -> SequenceDataset:
         self.network.spec.style_number(self.cfg.target_style)
