@@ -1,12 +1,11 @@
 #!/usr/bin/env bash
 # Installs the project into .venv, unless that is done already.
-#   examples/setup.sh          enough to tell stories
-#   examples/setup.sh --all    also the page, the test tools and their browser, spaCy's English model (for prepare and
-#                              learn) and Java (for METEOR)
+#   examples/setup.sh          the commands, the page and spaCy's English model
+#   examples/setup.sh --all    also the test tools, their browser, and Java (for METEOR)
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-if [ ! -x .venv/bin/python ]; then
+if [ ! -x .venv/bin/pip ]; then
     for python in "${PYTHON:-python3}" python3.12 python3.11 ""; do
         [ -n "$python" ] || { echo "This needs Python 3.11 or 3.12; name one with PYTHON=..." >&2; exit 1; }
         "$python" -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 12))' 2>/dev/null && break
@@ -14,14 +13,13 @@ if [ ! -x .venv/bin/python ]; then
     "$python" -m venv .venv
 fi
 
-extras=demo
+extras=demo,web
 [ "${1:-}" != --all ] || extras=demo,dev,web
 if ! cmp -s setup.py ".venv/installed-$extras"; then
     .venv/bin/python -m pip install --quiet --upgrade pip
     .venv/bin/python -m pip install --editable ".[$extras]"
     cp setup.py ".venv/installed-$extras"
 fi
-[ "${1:-}" = --all ] || exit 0
 
 # The model is not on PyPI. conda-forge has it, and so has spaCy's own download.
 if ! .venv/bin/python -m pip show --quiet en_core_web_sm 2>/dev/null; then
@@ -33,6 +31,7 @@ if ! .venv/bin/python -m pip show --quiet en_core_web_sm 2>/dev/null; then
         .venv/bin/python -m spacy download en_core_web_sm
     fi
 fi
+[ "${1:-}" = --all ] || exit 0
 
 if ! PATH=".venv/bin:$PATH" java -version >/dev/null 2>&1; then
     if command -v micromamba >/dev/null; then

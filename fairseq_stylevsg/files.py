@@ -33,9 +33,10 @@ def list_files(folder: Path, suffixes: Collection[str]) -> list[Path]:
     """The files with these endings in and below a folder, in natural order, without hidden ones."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder")
-    found = []
-    for parent, folders, names in os.walk(folder):
-        folders[:] = [name for name in folders if not name.startswith(".")]
+    found, seen = [], set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        seen.add(os.path.realpath(parent))
+        folders[:] = [n for n in folders if not n.startswith(".") and os.path.realpath(Path(parent, n)) not in seen]
         found += [Path(parent, n) for n in names if not n.startswith(".") and Path(n).suffix.lower() in suffixes]
     return sorted(sorted(found), key=natural_key)
 

@@ -23,8 +23,8 @@ from fairseq_stylevsg.corpus.styles import check_style_name, gather_style
 from fairseq_stylevsg.encoders.cache import FeatureCache
 from fairseq_stylevsg.encoders.clip import load_clip
 from fairseq_stylevsg.errors import InputError
-from fairseq_stylevsg.hardware import autocast, best_device, compute_dtype, keep_freed_memory
-from fairseq_stylevsg.nn.inputs import Example
+from fairseq_stylevsg.hardware import autocast, best_device, compute_dtype
+from fairseq_stylevsg.nn.inputs import Example, Form
 from fairseq_stylevsg.nn.loss import cross_entropy
 from fairseq_stylevsg.nn.network import Spec, StoryNetwork, on_device
 from fairseq_stylevsg.nn.storage import (
@@ -36,6 +36,7 @@ from fairseq_stylevsg.nn.storage import (
     read_model,
     write_model,
 )
+from fairseq_stylevsg.records import FACTUAL
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +63,6 @@ def learn_style(
         raise InputError(f"these texts give {len(train)} five-sentence passages; a style needs {MIN_STORIES} or more")
     logger.info("%s: %d passages to learn from, %d held out", style, len(train), len(valid))
 
-    keep_freed_memory()
     cache = FeatureCache(load_clip(spec.encoder))
     table = PhotoTable(cache, pool, [], [], skipped)
     for reason, count in sorted(skipped.counts.items()):
@@ -78,7 +78,10 @@ def learn_style(
     if network.lexicon:
         own["lexicon.per_style_odds"] = torch.nn.Parameter(network.lexicon.odds_of_new(training.all_tokens())[None])
     grown = state | {name: torch.cat([state[name], value.detach().cpu()]) for name, value in own.items()}
-    write_model(out, replace(spec, styles=[*spec.styles, style]), grown)
+    knows_tales = any(other not in (FACTUAL, *spec.forms) for other in spec.styles)
+    form = Form.WHOLE if not all(s.source for s in train) else Form.SHAPED if knows_tales else Form.PASSAGE
+    forms = spec.forms | ({} if form == Form.WHOLE else {style: int(form)})
+    write_model(out, replace(spec, styles=[*spec.styles, style], forms=forms), grown)
 
 
 def _starting_point(style: str, out: Path, model: Path | None) -> tuple[Spec, State]:
@@ -124,7 +127,11 @@ def _train(network: StoryNetwork, examples: Examples, deadline: float) -> None:
     for update in tqdm(range(updates), desc="learning", unit=" updates"):
         late = (time.monotonic() - start) / max(deadline - start, 1e-3) if update else 0.0
         if late >= 1:
-            logger.warning("Out of time after %d of %d updates; raise --minutes for a stronger style", update, updates)
+            logger.warning(
+                "Out of time after %d of %d updates; for more, learn again into another --out with more --minutes",
+                update,
+                updates,
+            )
             break
         optimiser.param_groups[0]["lr"] = RATE * min((update + 1) / 10, 1 - max(update / updates, late))
         loss, _ = _losses(network, [examples.get(n, generator) for n in order[update * BATCH : (update + 1) * BATCH]])

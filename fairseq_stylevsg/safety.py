@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
+from fairseq_stylevsg.records import Story
+
 _CHILD = r"(child|children|kids?|bab(y|ies)|toddlers?|(little|small|young) (boy|girl)s?)"
 _PASSION = r"(lovers?|passion\w*|desire\w*|lips|caress\w*|marry|in love|beloved|sweetheart|courtship|courted)"
 _CHILD_AND_PASSION = re.compile(rf"(?=.*\b{_CHILD}\b).*\b{_PASSION}\b", re.IGNORECASE | re.DOTALL)
@@ -16,15 +18,17 @@ _CHILD_OPENING = re.compile(
     rf"(.{{0,50}}?\b(was|lived|once|time,|ago,) )?(an?|the|two|my|our) (\w+,? ){{0,2}}{_YOUNG}\b(?!')", re.IGNORECASE
 )
 _AGE = r"([1-9]|1[0-7])(st|nd|rd|th)?|first|second|third|(four|fif|six|seven|eigh|nin|ten|eleven|twelf)th"
-_AGE += r"|(thir|four|fif|six|seven)teenth"
+_AGE += r"|one|two|three|four|five|six|seven|eight|nine|ten|eleven|twelve|(thir|four|fif|six|seven)teen(th)?"
 _CHILD_OCCASION = re.compile(
-    rf"\b({_YOUNG}|({_AGE})[ -](birthday|grade|years?[ -]old)|kindergarten|(pre)?school|christening|baptism)\b",
+    rf"\b({_YOUNG}|({_AGE})[ -](birthday|grade|years?[ -]old)|(aged?|turn(s|ed|ing)?) ({_AGE})"
+    r"|(grand)?(daughter|son)s?|grand(child|children|kids?)|nieces?|nephews?|little (sister|brother|one)"
+    r"|kindergarten|(pre)?school|christening|baptism)\b",
     re.IGNORECASE,
 )
 _KIN = re.compile(rf"\b({_CHILD}|nieces?|nephews?|uncles?)\b", re.IGNORECASE)
 _COURTSHIP = re.compile(
     rf"\b({_PASSION}|(s?he|they) (had |still |too )*loved? (her|him)|(his|her|their) love|be his|be her husband"
-    r"|married|his (wife|bride)|suitors?|admirers?)\b",
+    r"|married|kissed her|his (wife|bride)|suitors?|admirers?)\b",
     re.IGNORECASE,
 )
 ROMANCE = "romance"
@@ -59,3 +63,8 @@ def unfit(sentence: str, earlier: Sequence[str], style: str, hero: str = "", abo
     if is_offensive(own) or (child_hero and style == ROMANCE and not earlier):
         return True
     return bool(_COURTSHIP.search(own) and (child_hero or names_a_child(f"{hero} {about}") or _KIN.search(own)))
+
+
+def story_fits(story: Story, hero: str = "", about: str = "") -> bool:
+    parts = story.sentences
+    return not any(unfit(text, parts[:n], story.style or "", hero, about) for n, text in enumerate(parts))

@@ -115,7 +115,7 @@ class Storyteller:
             requests += [Request(features, style, own_seed, hero, about, keep) for style in styles]
             stories += [Story(str(n), style=style, photos=paths) for style in styles]
         drafts = self.writer.write(requests, search)
-        return [replace(s, sentences=tuple(named(x, hero) for x in d.sentences)) for s, d in zip(stories, drafts)]
+        return [replace(s, sentences=tuple(named(d.sentences, hero))) for s, d in zip(stories, drafts)]
 
     def _features(self, sequences: list[list[Photo]]) -> list[torch.Tensor]:
         """A photo that several albums share is embedded once."""

@@ -50,6 +50,20 @@ def test_only_the_books_own_prose_is_kept(form, tmp_path):
     assert read_book(tmp_path / "book.txt").chapters == [[FIRST], [LAST.replace("’", "'")]]
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Notes on a Small Town\n\n" + "{0}\n\n" * 20,
+        "Contents\n\n" + "{0}\n\n" * 20,
+        "{0}\n\n{0}\n\nMore at www.example.org\n\n" * 10,
+        "CHAPTER\n\n{0}\n\n{0}\n\nNOTES\n\nA note.\n\n" * 10,
+    ],
+)
+def test_prose_is_not_mistaken_for_apparatus(text, tmp_path):
+    (tmp_path / "book.txt").write_text(text.format(FIRST), encoding="utf-8")
+    assert sum(chapter.count(FIRST) for chapter in read_book(tmp_path / "book.txt").chapters) == 20
+
+
 def test_missing_markers_and_a_thin_result_draw_warnings_that_name_the_book(tmp_path, caplog):
     (tmp_path / "old.txt").write_bytes(BOOKS["small print"])
     with pytest.raises(InputError, match="no five-sentence story"):

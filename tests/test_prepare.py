@@ -125,8 +125,11 @@ def test_mined_validation_stories_are_never_generated_from(world, transformer_ch
         toy.generate(tmp_path / "out", transformer_checkpoint, "--gen-subset valid --target-style fairy")
 
 
-def test_a_training_story_that_is_also_held_out_is_dropped(world, tmp_path):
-    valid = toy.write_records(tmp_path / "valid.jsonl", [read_stories(world / "train.jsonl")[0].to_json()])
+@pytest.mark.parametrize("shared", ["sentences", "photo_ids"])
+def test_a_training_story_that_shares_text_or_photos_with_a_held_out_one_is_dropped(world, tmp_path, shared):
+    first, held_out = (read_stories(world / f"{split}.jsonl")[0].to_json() for split in ("train", "valid"))
+    held_out[shared] = first[shared] if shared == "sentences" else first[shared][:1] * 5
+    valid = toy.write_records(tmp_path / "valid.jsonl", [held_out])
     assert prepare(world, tmp_path / "out", f"--stories=valid={valid}") == 0
     assert "train-0" not in [story.story_id for story in DataBin(tmp_path / "out").stories("train", "factual")]
 

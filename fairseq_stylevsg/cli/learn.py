@@ -4,6 +4,8 @@ import argparse
 import shlex
 from pathlib import Path
 
+from fairseq_stylevsg.cli._arguments import positive
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
@@ -12,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--out", type=Path, required=True, metavar="DIR", help="the new model; one that is there gains the style")
     add("--model", type=Path, help="the model or checkpoint to add to (default: the one in --out, else the bundled)")
     add("--photos", type=Path, action="append", default=[], metavar="DIR", help="a pool of photos to mine (optional)")
-    add("--minutes", type=float, default=18, help="cut training short so as to end by then (default 18)")
+    add("--minutes", type=positive, default=18, help="cut training short so as to end by then (default 18)")
 
 
 def run(args: argparse.Namespace) -> None:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from fairseq_stylevsg.cli._arguments import positive
 from fairseq_stylevsg.errors import InputError
-from fairseq_stylevsg.safety import ROMANCE, names_a_child
+from fairseq_stylevsg.safety import ROMANCE, names_a_child, story_fits
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +57,8 @@ def run(args: argparse.Namespace) -> None:
     told = teller.tell_many(sequences, styles, hero=args.hero, about=args.about, strength=args.strength, seed=args.seed)
     # Absolute paths stay right wherever the printed records are saved.
     told = [replace(story, photos=tuple(map(os.path.abspath, story.photos))) for story in told]
-    told = editor.edit(told) if editor else told
+    if editor:
+        told = [new if story_fits(new, args.hero, args.about) else old for old, new in zip(told, editor.edit(told))]
     albums = [
         [replace(s, story_id=r.story_id, album_id=r.album_id) for s in told[n * len(styles) : (n + 1) * len(styles)]]
         for n, r in enumerate(records)

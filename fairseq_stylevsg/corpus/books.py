@@ -25,6 +25,7 @@ _APPARATUS = re.compile(
     r"|index|appendix|glossary|bibliography)\b(?! (from|of|to) (?!the (\w+ )?edition))",
     re.IGNORECASE,
 )
+_BACK_MATTER = re.compile(r"\W*(notes\b(?! (on|from|of))|appendix\W*$)", re.IGNORECASE)
 _TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "`": "'", "—": "--", "…": "...", "_": None})
 
 
@@ -32,17 +33,21 @@ _TYPOGRAPHY = str.maketrans({"“": '"', "”": '"', "‘": "'", "’": "'", "`"
 class Book:
     name: str
     chapters: list[list[str]]  # paragraphs, each on one line
+    dropped: int = 0  # paragraphs that are not its prose
 
 
 def read_book(path: Path, name: str | None = None) -> Book:
     text = read_text(path, MAX_BOOK_MEGABYTES).translate(_TYPOGRAPHY)
-    if "project gutenberg" in text.lower() and not (_START.search(text) and _END.search(text)):
+    gutenberg = "project gutenberg" in text.lower()
+    if gutenberg and not (_START.search(text) and _END.search(text)):
         logger.warning("%s: no START and END markers; Project Gutenberg's text was found by its wording", path)
     text = re.sub(
         r"\[(?:Illustration|Picture|Footnote|Sidenote)(?:[^\[\]]|\[[^\[\]]*\])*\]", "", _between_markers(text)
     )
     text = re.sub(r"\[[^\[\]\n]{0,60}\]|\{[^{}\n]{0,60}\}|\(\d{1,2}\)", "", text)  # note and page numbers
-    return Book(name or path.name, _chapters(_without_licence(_paragraphs(text))))
+    paragraphs = _paragraphs(text)
+    chapters = _chapters(_without_licence(paragraphs) if gutenberg else paragraphs)
+    return Book(name or path.name, chapters, len(paragraphs) - sum(map(len, chapters)))
 
 
 def _between_markers(text: str) -> str:
@@ -75,18 +80,24 @@ def _without_licence(paragraphs: list[list[str]]) -> list[list[str]]:
 
 
 def _chapters(paragraphs: list[list[str]]) -> list[list[str]]:
-    chapters: list[list[str]] = [[]]
-    skipping = False
-    for n, lines in enumerate(paragraphs):
-        text = " ".join(lines)
-        if _is_heading(text):
-            skipping = bool(_APPARATUS.match(text))
-            if skipping and n > 0.6 * len(paragraphs) and re.match(r"\W*(notes|index|appendix)", text, re.IGNORECASE):
-                break  # back matter has headings of its own
-            chapters.append([])
-        elif not skipping and not _is_verse_or_list(lines):
-            chapters[-1].append(text)
-    return [chapter for chapter in chapters if chapter]
+    headings: list[str] = [""]
+    sections: list[list[str]] = [[]]
+    for lines in paragraphs:
+        if _is_heading(text := " ".join(lines)):
+            headings.append(text)
+            sections.append([])
+        elif not _is_verse_or_list(lines):
+            sections[-1].append(text)
+    total, before, chapters = sum(map(len, sections)), 0, []
+    notes = [heading for heading in headings if _BACK_MATTER.match(heading)]
+    for heading, section in zip(headings, sections):
+        if before > 0.6 * total and notes == [heading]:
+            break  # back matter has headings of its own
+        before += len(section)
+        # What holds most of the book is the book, even under "Contents" or a title such as "Notes on a Journey".
+        if section and not (_APPARATUS.match(heading) and len(section) <= total / 2):
+            chapters.append(section)
+    return chapters
 
 
 def _is_heading(text: str) -> bool:
@@ -94,7 +105,9 @@ def _is_heading(text: str) -> bool:
     if len(words) > 16 or text[0] in "\"'":
         return False
     titled = all(word[0].isupper() or len(word) < 5 for word in words) and text[0].isupper() and text[-1].isalnum()
-    numbered = re.match(r"#|(chapter|part|book|volume) (\d+|[ivxlc]+|one|two|three|the \w+)\b", text, re.IGNORECASE)
+    numbered = re.match(
+        r"#|\d+\. |(chapter|part|book|volume) (\d+|[ivxlc]+|one|two|three|the \w+)\b", text, re.IGNORECASE
+    )
     return text == text.upper() or titled or bool(numbered)
 
 

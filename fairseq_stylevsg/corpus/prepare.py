@@ -73,7 +73,8 @@ def prepare(
         parts: dict[str, tuple[list[Story], np.ndarray | None]] = {}
         for split, sequences in factual.items():
             may_mine = settings.mine_missing and split != "test"
-            parts[f"{split}.{FACTUAL}"] = _with_photos(sequences, photos, may_mine, story_files[split], skipped)
+            barred = set(photos.rows(held_out)) - {-1} if split == "train" else set()
+            parts[f"{split}.{FACTUAL}"] = _with_photos(sequences, photos, may_mine, barred, story_files[split], skipped)
         for style, (train, valid) in styled.items():
             parts |= {f"train.{style}": (train, None)} | ({f"valid.{style}": (valid, None)} if valid else {})
         manifest = _write(folder, parts, photos, cache, settings)
@@ -100,11 +101,14 @@ def _read_factual(
             stories = _test_stories(normalised, path, skipped)
         else:
             stories = usable_stories(normalised, path, settings.keep_offensive, skipped, later_texts)
+        if not stories:
+            raise InputError(f"{path}: no usable story; each needs five `sentences`, and no offensive word")
         factual[split] = [(replace(story, style=FACTUAL), folders.of_story(story, path)) for story in stories]
         if split != "train":
             later_texts |= {text_key(text) for s in read + normalised for text in (s.sentences, *s.references)}
             held_out += [photo for story in read for photo in folders.of_story(story, path) if photo]
-            held_out += [photo for s in read for name in s.photos for photo in folders.by_id.get(Path(name).stem, [])]
+            names = {name for s in read for name in (*s.photo_ids, *(Path(photo).stem for photo in s.photos))}
+            held_out += [photo for name in names for photo in folders.by_id.get(name, [])]
     if not settings.mine_missing and not any(paths and all(paths) for _, paths in factual["train"]):
         raise InputError(
             f"{story_files['train']}: no usable story has all its photos. Give their folder with --photos, "
@@ -133,20 +137,22 @@ def _test_stories(stories: list[Story], path: Path, skipped: Skipped) -> list[St
 
 
 def _with_photos(
-    sequences: Sequences, photos: PhotoTable, may_mine: bool, path: Path, skipped: Skipped
+    sequences: Sequences, photos: PhotoTable, may_mine: bool, barred: set[int], path: Path, skipped: Skipped
 ) -> tuple[list[Story], np.ndarray]:
     stories, rows = [], []
     for story, paths in sequences:
         found = photos.rows(paths or [None] * SENTENCES)
         if len(found) != SENTENCES:
             skipped.add("story", f"{path}: {story.story_id}", "not five photos")
+        elif barred.intersection(found):
+            skipped.add("story", f"{path}: {story.story_id}", "shares a photo with a held-out story")
         elif found.min() < 0 and not may_mine:
             skipped.add("story", f"{path}: {story.story_id}", "a photo is missing or unreadable")
         else:
             stories.append(replace(story, photos=tuple(map(str, paths)) if found.min() >= 0 else ()))
             rows.append(found)
     if not stories:
-        raise InputError(f"{path}: no story in it has five readable photos (test stories are never mined)")
+        raise InputError(f"{path}: no story in it has five readable photos of its own (test stories are never mined)")
     return stories, np.stack(rows)
 
 

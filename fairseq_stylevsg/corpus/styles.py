@@ -40,6 +40,8 @@ def gather_style(
     for path, name in tqdm(_files(paths), desc=f"{style}: reading", unit=" files", leave=False, disable=None):
         if path.suffix.lower() in BOOK_SUFFIXES:
             passages += _passages(path, name, cutter, skipped)
+        elif path.suffix.lower() not in (".jsonl", ".json") and path.stem != "texts":
+            raise InputError(f"{path}: a book must be plain text; save it as .txt")
         else:
             stories = [replace(story, photos=(), photo_ids=()) for story in normalise(read_story_file(path))]
             tales += usable_stories(stories, path, cutter.keep_offensive, skipped)
@@ -66,11 +68,14 @@ def _files(paths: Sequence[Path]) -> list[tuple[Path, str]]:
 
 def _passages(path: Path, name: str, cutter: Cutter, skipped: Skipped) -> list[Passage]:
     try:
-        passages, left_out = cutter.passages(read_book(path, name))
+        book = read_book(path, name)
     except InputError as error:
         logger.warning("%s", error)
         skipped.add("book", str(path), "unreadable", detail=str(error))
         return []
+    passages, left_out = cutter.passages(book)
+    if book.dropped:
+        skipped.add("paragraph", str(path), "heading, verse, notes or licence", book.dropped)
     for reason, count in left_out.items():
         skipped.add("sentence", str(path), reason, count)
     if len(passages) < 2:

@@ -29,7 +29,7 @@ class FeatureCache:
         self.clip = clip
         self.folder = cache_folder() / "features" / digest(f"{clip.name}|{clip.dtype}|1".encode()).hex()
         self.row_type = np.dtype([("key", "V16"), ("feature", np.float16, clip.dim)])
-        self.shards: list[np.ndarray] = []
+        self.shards: list[Path] = []  # mapped only while they are read, since each map holds a file open
         self.places: dict[bytes, int] = {}  # key -> shard number * TEXTS_PER_SHARD + row
         for path in sorted(self.folder.glob("*.npy")):
             self._open(path)
@@ -37,7 +37,7 @@ class FeatureCache:
     def _open(self, path: Path) -> None:
         shard, first = np.load(path, mmap_mode="r"), len(self.shards) * TEXTS_PER_SHARD
         self.places.update(zip(shard["key"].tolist(), range(first, first + len(shard))))
-        self.shards.append(shard["feature"])
+        self.shards.append(path)
 
     def _add(self, keys: Sequence[bytes], features: torch.Tensor) -> None:
         rows = np.empty(len(keys), self.row_type)
@@ -51,7 +51,7 @@ class FeatureCache:
         shard, row = np.divmod(np.fromiter((self.places[key] for key in keys), np.int64), TEXTS_PER_SHARD)
         found = np.empty((len(row), self.clip.dim), np.float16)
         for n in np.unique(shard):
-            found[shard == n] = self.shards[n][row[shard == n]]
+            found[shard == n] = np.load(self.shards[n], mmap_mode="r")["feature"][row[shard == n]]
         return found
 
     def add_texts(self, texts: Sequence[str], label: str = "sentences") -> list[bytes]:

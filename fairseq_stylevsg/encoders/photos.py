@@ -12,6 +12,7 @@ from pillow_heif import register_heif_opener
 from fairseq_stylevsg.errors import InputError
 
 register_heif_opener()
+Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS or 0, 210_000_000)  # phones take 200 megapixels
 
 Photo = Path | Image.Image
 PHOTO_SUFFIXES = frozenset(

@@ -16,6 +16,7 @@ class Form(IntEnum):
     WHOLE = 0
     PASSAGE = 1
     MID_TALE = 2  # a passage that does not even begin
+    SHAPED = 3  # never trained on: between the first two, for a style known from passages alone
 
 
 @dataclass(frozen=True)

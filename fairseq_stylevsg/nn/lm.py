@@ -12,6 +12,7 @@ state after the memory unit, with the sentence's place:
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor, nn
 
 from fairseq_stylevsg.hub import model_file
@@ -79,7 +80,7 @@ class StoryLM(StoryNetwork):
         self.memory = None if config.no_memory else Memory(config.memory_dim, spec.feature_dim, 4, visual)
         self.to_slot = nn.Linear(config.memory_dim, self.backbone.dim)
         self.places = nn.Embedding(3, self.backbone.dim)  # first, middle, last: a story may have any length
-        self.forms = nn.Embedding(len(Form), self.backbone.dim)
+        self.forms = nn.Embedding(Form.SHAPED, self.backbone.dim)
         for weight in (self.places.weight, self.forms.weight):
             nn.init.normal_(weight, std=0.05)
 
@@ -97,7 +98,8 @@ class StoryLM(StoryNetwork):
     def marks(self, batch: Batch) -> Tensor:
         """What each photo's slot says of the sentence's place and the story's form: B x n x C."""
         stages = [(place > FIRST) + (place == LAST) for place in places(batch["photos"].shape[1])]
-        return self.places.weight[stages] + self.forms(batch["forms"])[:, None]
+        shaped = self.forms.weight[Form.WHOLE].lerp(self.forms.weight[Form.PASSAGE], 0.4)
+        return self.places.weight[stages] + torch.cat([self.forms.weight, shaped[None]])[batch["forms"], None]
 
     def inputs(self, tokens: Tensor, slots: Tensor) -> Tensor:
         """The tokens' embeddings, with `slots` in turn wherever one is PHOTO."""

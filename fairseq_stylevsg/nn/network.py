@@ -49,6 +49,7 @@ class Spec:
     feature_dim: int
     concepts: list[str]
     words: list[str] = field(default_factory=list)  # for a network without a pretrained tokeniser
+    forms: dict[str, int] = field(default_factory=dict)  # the `Form` to ask for, in styles that had no whole stories
     format: int = FORMAT
 
     def to_json(self) -> str:

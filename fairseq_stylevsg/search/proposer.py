@@ -61,13 +61,14 @@ class Proposer:
     def _shortlist(self, logits: Tensor, tokens: Tensor, active: Tensor, size: int) -> tuple[Tensor, Tensor]:
         packing, story = Packing(active, self.styles), active.nonzero()[:, 0]
         chances, *factual = F.log_softmax(logits, dim=-1).chunk(self.copies)
+        ratios = chances - factual[0] if factual else None  # before the rules change the chances
         self._constrain(chances, packing.pack(tokens), story)
         scores, choices = top(chances, min(size, chances.shape[1]))
         scores = scores.float()
         if self.steered:
             implausible = scores < scores[:, :1] - GUIDANCE_LIMIT
-            if factual:
-                ratio = (scores - factual[0].gather(1, choices)).clamp(-GUIDANCE_LIMIT, GUIDANCE_LIMIT)
+            if ratios is not None:
+                ratio = ratios.gather(1, choices).float().clamp(-GUIDANCE_LIMIT, GUIDANCE_LIMIT)
                 scores = scores + self.search.guidance * ratio
             if self.odds is not None:
                 scores = scores + self.search.distinctness * self.odds[story[:, None], choices]

@@ -14,7 +14,7 @@ from fairseq_stylevsg.encoders.clip import Clip
 from fairseq_stylevsg.encoders.concepts import ConceptIndex
 from fairseq_stylevsg.errors import InputError
 from fairseq_stylevsg.hardware import any_shape_attention
-from fairseq_stylevsg.nn.inputs import Prompt
+from fairseq_stylevsg.nn.inputs import Form, Prompt
 from fairseq_stylevsg.nn.network import StoryNetwork
 from fairseq_stylevsg.safety import unfit
 from fairseq_stylevsg.search.polish import cost, missing_share
@@ -85,7 +85,8 @@ class Writer:
                 : len(concepts[0])
             ]
         style = self.network.spec.style_number(request.style)
-        return Prompt(style, space.centre_photos(request.photos), concepts, hero=request.hero, about=request.about)
+        form = Form(self.network.spec.forms.get(request.style, Form.WHOLE))
+        return Prompt(style, space.centre_photos(request.photos), concepts, form, request.hero, request.about)
 
     def _write_batch(self, requests: list[Request], search: Search) -> list[Draft]:
         prompts = [self.prompt(request) for request in requests]
@@ -146,14 +147,14 @@ class Writer:
             if not search.keep_offensive and unfit(text, draft.sentences, request.style, request.hero, request.about):
                 continue
             if search.polish:
-                earlier = [named(sentence, request.hero) for sentence in draft.sentences]
-                merit -= cost(named(raw, request.hero), earlier, request.hero, request.about)
+                *earlier, own = named([*draft.sentences, raw], request.hero)
+                merit -= cost(own, earlier, request.hero, request.about)
             options[raw] = _Option(candidate, text, merit)
         return list(options.values())
 
     def _opens_well(self, text: str, request: Request) -> bool:
         on_topic = not self.network.layout.reads_names or missing_share(request.about, words_of(text)) < 0.5
-        return on_topic and not opens_mid_tale(text) and request.hero.lower() in named(text, request.hero).lower()
+        return on_topic and not opens_mid_tale(text) and request.hero.lower() in named([text], request.hero)[0].lower()
 
     def _with_photo_fit(self, options: list[list[_Option]], photos: list[Tensor], weight: float) -> list[list[_Option]]:
         features = self._embed([option for story in options for option in story]).split([len(s) for s in options])
@@ -169,9 +170,10 @@ class Writer:
         return self.network.space.centre_texts(self.clip.embed_texts([fill_names(option.text) for option in options]))
 
 
-def named(sentence: str, hero: str) -> str:
-    """A sentence for a reader: the hero's name, or plain words, wherever the network wrote a placeholder."""
-    return fill_names(sentence, dict.fromkeys(PEOPLE if hero else (), hero))
+def named(sentences: Sequence[str], hero: str) -> list[str]:
+    """For a reader: the hero's name for the first person that the network left as a placeholder, else plain words."""
+    people = [kind for kind in PLACEHOLDER.findall(" ".join(sentences)) if kind in PEOPLE]
+    return [fill_names(sentence, {people[0]: hero} if hero and people else {}) for sentence in sentences]
 
 
 def _draws(request: Request, n: int, attempt: int, search: Search) -> np.ndarray:

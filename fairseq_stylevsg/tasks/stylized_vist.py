@@ -22,6 +22,7 @@ from fairseq_stylevsg.encoders.clip import load_clip
 from fairseq_stylevsg.errors import InputError
 from fairseq_stylevsg.hardware import compute_dtype, keep_freed_memory
 from fairseq_stylevsg.nn.backbone import cast_pretrained
+from fairseq_stylevsg.nn.inputs import Form
 from fairseq_stylevsg.nn.network import Spec, StoryNetwork, setting
 from fairseq_stylevsg.nn.storage import build_network, check_checkpoint
 from fairseq_stylevsg.records import FACTUAL, Story
@@ -128,9 +129,9 @@ class StylizedVistTask(FairseqTask):
             raise InputError(f"unknown style {unknown[0]!r}; {self.data.path} has {', '.join(self.data.styles)}")
         styles = [style for style in self.data.styles if style == FACTUAL or style in chosen]
         words = [] if "base_model" in config else self.words
-        return Spec(
-            architecture, config, styles, self.data.encoder, self.data.photos.shape[1], self.data.concepts, words
-        )
+        forms = {s: int(Form.PASSAGE) for s in styles if all(story.source for story in self.data.stories("train", s))}
+        dim = self.data.photos.shape[1]
+        return Spec(architecture, config, styles, self.data.encoder, dim, self.data.concepts, words, forms)
 
     def build_criterion(self, cfg: Any, from_checkpoint: bool = False) -> StyleCriterion:
         if cfg._name not in ("cross_entropy", "label_smoothed_cross_entropy"):
