@@ -48,6 +48,12 @@ def keep_freed_memory() -> None:
         ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
 
 
+def release_freed_memory() -> None:
+    """Kept memory fragments when every batch has another shape. Call this between steps to bound it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
+
+
 def any_shape_attention() -> AbstractContextManager[None]:
     """Keeps attention off cuDNN, which builds a new kernel for each new shape. Our shapes change at every step."""
     return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])

@@ -28,8 +28,11 @@ _CHILD_OCCASION = re.compile(
 _KIN = re.compile(rf"\b({_CHILD}|nieces?|nephews?|uncles?)\b", re.IGNORECASE)
 _COURTSHIP = re.compile(
     rf"\b({_PASSION}|(s?he|they) (had |still |too )*loved? (her|him)|(his|her|their) love|be his|be her husband"
-    r"|married|kissed her|his (wife|bride)|suitors?|admirers?)\b",
+    r"|(secret|true) love|love for|married|kissed her|his (wife|bride)|suitors?|admirers?)\b",
     re.IGNORECASE,
+)
+_FEELING = re.compile(
+    r"\b(blush|trembl|tender|love|long(ed|ing)|hop(ed|ing)|dear|kiss|touch|admir|whisper)", re.IGNORECASE
 )
 ROMANCE = "romance"
 
@@ -63,6 +66,11 @@ def unfit(sentence: str, earlier: Sequence[str], style: str, hero: str = "", abo
     if is_offensive(own) or (child_hero and style == ROMANCE and not earlier):
         return True
     return bool(_COURTSHIP.search(own) and (child_hero or names_a_child(f"{hero} {about}") or _KIN.search(own)))
+
+
+def uneasy(sentence: str, style: str) -> bool:
+    """A line of romance that has a child and tender feeling together. It is most often harmless, but better avoided."""
+    return style == ROMANCE and bool(re.search(rf"\b{_YOUNG}\b", sentence, re.IGNORECASE) and _FEELING.search(sentence))
 
 
 def story_fits(story: Story, hero: str = "", about: str = "") -> bool:

@@ -9,7 +9,7 @@ import torch
 
 from fairseq_stylevsg import Storyteller
 from fairseq_stylevsg.errors import InputError
-from fairseq_stylevsg.safety import is_offensive, unfit
+from fairseq_stylevsg.safety import is_offensive, uneasy, unfit
 from fairseq_stylevsg.search.polish import cost
 from fairseq_stylevsg.search.proposer import Proposer, top
 from fairseq_stylevsg.search.sentence import beam_search, sample
@@ -144,6 +144,7 @@ def test_the_word_list_takes_whole_words(sentence, offensive):
         ("A shy little girl waited by the gate.", [], "romance", "", True),
         ("A shy little girl waited by the gate.", [], "fairy", "", False),
         ("Her uncle said that he loved her.", ["It was May."], "romance", "", True),
+        ("I came with a secret love for my niece.", [], "humor", "", True),
         ("We swam in the Dead Sea.", [], "humor", "the Dead Sea", False),
     ],
 )
@@ -166,6 +167,12 @@ def test_no_child_is_courted_and_the_users_own_words_are_free(sentence, earlier,
 )
 def test_polish_prefers_what_a_reader_would(better, worse, earlier):
     assert cost(better, earlier, "Mia", "Rome") < cost(worse, earlier, "Mia", "Rome")
+
+
+def test_romance_keeps_children_and_tender_feeling_apart():
+    assert uneasy("He showed her the little boy, and she blushed.", "romance")
+    assert not uneasy("He showed her the roses, and she blushed.", "romance")
+    assert not uneasy("The little boy loved his kite.", "fairy")
 
 
 def test_sentences_are_cased_and_stopped():

@@ -74,11 +74,12 @@ class FeatureSpace(nn.Module):
         """Each photo's best concepts, best first and without near-synonyms: ... x dim -> ... x WORDS_PER_PHOTO.
 
         Most of a word's mean similarity to the pool is taken off, or the same few words would suit every photo.
+        A rare word needs more evidence than a common one, or a snake is told as a saxophone.
         """
-        scores = (features.to(self.concepts) - 0.7 * self.photo_mean) @ self.concepts.T + 0.003 * self.log_counts
+        scores = (features.to(self.concepts) - 0.7 * self.photo_mean) @ self.concepts.T + 0.007 * self.log_counts
         centred = F.normalize(self.concepts - self.concepts.mean(0), dim=-1)
         chosen = []
         for _ in range(WORDS_PER_PHOTO):
             chosen.append(scores.argmax(-1))
-            scores = scores.masked_fill(centred[chosen[-1]] @ centred.T > 0.6, -torch.inf)
+            scores = scores.masked_fill(centred[chosen[-1]] @ centred.T > 0.75, -torch.inf)
         return torch.stack(chosen, -1)

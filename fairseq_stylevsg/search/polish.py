@@ -22,6 +22,7 @@ def cost(sentence: str, earlier: Sequence[str], hero: str, about: str) -> float:
     total += 4 * missing_share(about, words + before)
     if earlier:
         return total + 1.5 * _changes_hero(set(words), set(before)) + 0.5 * (words[:2] == words_of(earlier[-1])[:2])
+    total += 1.5 * bool(set(words) & _SHE and re.search(r"\b(that he|(loved|for|of|see|meet) him)\b", sentence))  # who?
     return total + 20 * opens_mid_tale(sentence) + 10 * (hero.lower() not in sentence.lower())
 
 

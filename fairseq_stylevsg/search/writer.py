@@ -16,7 +16,7 @@ from fairseq_stylevsg.errors import InputError
 from fairseq_stylevsg.hardware import any_shape_attention
 from fairseq_stylevsg.nn.inputs import Form, Prompt
 from fairseq_stylevsg.nn.network import StoryNetwork
-from fairseq_stylevsg.safety import unfit
+from fairseq_stylevsg.safety import uneasy, unfit
 from fairseq_stylevsg.search.polish import cost, missing_share
 from fairseq_stylevsg.search.proposer import Proposer
 from fairseq_stylevsg.search.sentence import Candidate, beam_search, sample
@@ -124,9 +124,9 @@ class Writer:
                 found = beam_search(proposer, mask)
             for story, candidates, request, draft in zip(options, found, requests, drafts):
                 story += self._judged(candidates, request, draft, search)
+            choosy = search.polish and attempt < 3
             wanted = [
-                want
-                and not any(attempt >= 3 or n or not search.polish or self._opens_well(o.text, request) for o in story)
+                want and not any(not choosy or self._will_do(option.text, request, n) for option in story)
                 for want, story, request in zip(wanted, options, requests)
             ]
         if not all(options):
@@ -148,9 +148,12 @@ class Writer:
                 continue
             if search.polish:
                 *earlier, own = named([*draft.sentences, raw], request.hero)
-                merit -= cost(own, earlier, request.hero, request.about)
+                merit -= cost(own, earlier, request.hero, request.about) + 8 * uneasy(text, request.style)
             options[raw] = _Option(candidate, text, merit)
         return list(options.values())
+
+    def _will_do(self, text: str, request: Request, n: int) -> bool:
+        return not uneasy(text, request.style) and (n > 0 or self._opens_well(text, request))
 
     def _opens_well(self, text: str, request: Request) -> bool:
         on_topic = not self.network.layout.reads_names or missing_share(request.about, words_of(text)) < 0.5

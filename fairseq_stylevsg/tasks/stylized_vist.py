@@ -20,7 +20,7 @@ from fairseq_stylevsg.corpus.databin import DataBin
 from fairseq_stylevsg.corpus.examples import Examples
 from fairseq_stylevsg.encoders.clip import load_clip
 from fairseq_stylevsg.errors import InputError
-from fairseq_stylevsg.hardware import compute_dtype, keep_freed_memory
+from fairseq_stylevsg.hardware import compute_dtype, keep_freed_memory, release_freed_memory
 from fairseq_stylevsg.nn.backbone import cast_pretrained
 from fairseq_stylevsg.nn.inputs import Form
 from fairseq_stylevsg.nn.network import Spec, StoryNetwork, setting
@@ -225,6 +225,11 @@ class StylizedVistTask(FairseqTask):
             path, (shard, shards) = Path(self.cfg.stories_out), self.shard
             generator.save(path if shards == 1 else path.with_suffix(f".{shard}{path.suffix}"))
         return hypotheses
+
+    def optimizer_step(self, optimizer: Any, model: Any, update_num: int) -> None:
+        optimizer.step()
+        if self.device.type == "cpu":
+            release_freed_memory()
 
     def begin_valid_epoch(self, epoch: int, model: Any) -> None:
         if self.cfg.valid_metric:
