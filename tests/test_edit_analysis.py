@@ -78,6 +78,12 @@ def test_a_revision_must_be_likely_and_faithful_and_mend_something(revision, log
     assert choose(original, [(candidate, log_chance)], True, 0) == (candidate if taken else None)
 
 
+def test_a_repeat_is_not_mended_by_changing_who_acts():
+    original = ("Bo ran, and he fell.", "He rose, and he sang.")
+    wrong, right = ((original[0], second) for second in ("He rose, and she sang.", "He rose and sang."))
+    assert choose(original, [(wrong, -1), (right, -5)], True, 0) == right
+
+
 @pytest.mark.parametrize("text", ["[male] ca n't see , and i wait .", "i can't see, zoë.", "Then NASA's Bo left."])
 def test_a_story_goes_back_to_the_form_that_it_came_in(text):
     assert not as_written((text,))[0].islower()

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from functools import cache, lru_cache
 from typing import Any
 
@@ -22,6 +23,8 @@ PLAIN = frozenset(
     enjoy enjoyed enjoying enjoyable happy glad""".split()  # noqa: SIM905
 )
 PRESENT = frozenset({"am", "is", "are", "has", "have", "do", "does", "'m", "'re", "'ve"})
+PRONOUNS = ("i me my we us our", "you your", "he him his", "she her", "they them their")
+PERSONS = {pronoun: person for person in PRONOUNS for pronoun in person.split()}
 WORD = re.compile(r"\[\w+\]|\w+?(?=n't\b)|n't\b|(?<=\w)'\w+|\w+|[^\x00-\x7f“”‘’—–…]")
 
 
@@ -64,3 +67,13 @@ def keeps_plot(before: Sequence[str], after: Sequence[str], aligned: bool) -> bo
 def keeps_tense(before: Sequence[str], after: Sequence[str]) -> bool:
     """A cheap way to vary a story is to put half of it in the present."""
     return PRESENT.intersection(_words(after)) <= set(_words(before))
+
+
+def keeps_people(before: Sequence[str], after: Sequence[str]) -> bool:
+    """Another cheap way is to turn one "he" into "she" or "we"."""
+    old, new = _words(before), _words(after)
+    for _, old_start, old_end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
+        cut, added = ({*map(PERSONS.get, part)} - {None} for part in (old[old_start:old_end], new[new_start:new_end]))
+        if cut - added and added - cut:
+            return False
+    return True

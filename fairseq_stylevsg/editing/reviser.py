@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from fairseq_stylevsg.editing.edits import Sentences, tokens_of, variety_gain
 from fairseq_stylevsg.editing.network import TOP_VARIETY, EditLM, EditLMConfig
-from fairseq_stylevsg.editing.plot import keeps_plot, keeps_tense
+from fairseq_stylevsg.editing.plot import keeps_people, keeps_plot, keeps_tense
 from fairseq_stylevsg.editing.sampling import Candidate, Sampler
 from fairseq_stylevsg.editing.settings import Draft, Editing
 from fairseq_stylevsg.editing.typography import as_written
@@ -40,6 +40,7 @@ def choose(original: Sentences, candidates: Sequence[Candidate], aligned: bool, 
         variety, mended = variety_gain(original, revision), _repeats(original) - _repeats(revision)
         better = mended > 0 or (variety > 0 and len(revision) < len(original))
         faithful = keeps_plot(original, revision, aligned) and keeps_tense(original, revision)
+        faithful = faithful and keeps_people(original, revision)
         if better and faithful and log_chance > LEAST_LOG_CHANCE:
             scores[revision] = log_chance + VARIETY_WEIGHT * variety + REPEAT_WEIGHT * mended
     best = max(scores, key=scores.__getitem__, default=None)
