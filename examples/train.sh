@@ -3,7 +3,7 @@
 #   examples/train.sh bundled [FLAGS]    style_vsg_lm, as the bundled model was made
 #   examples/train.sh small [FLAGS]      style_vsg_transformer_small
 #   examples/train.sh paper [FLAGS]      the paper's network and the authors' settings, for all of VIST and a GPU
-# FLAGS go to fairseq-train. On a CPU, `--batch-size 16 --update-freq 8` makes the same update in less memory.
+# FLAGS go to fairseq-train. On a CPU, `--batch-size 8 --update-freq 16` makes as large an update in less memory.
 set -euo pipefail
 recipe=${1:-}
 smoothed=(--criterion label_smoothed_cross_entropy --label-smoothing 0.1)
