@@ -24,9 +24,17 @@ def page(title: str, body: Iterable[str], style: str) -> str:
     return _FRAME.format(title=escape(title), style=style, body="\n".join(body))
 
 
-def image_tag(photo: Photo, side: int) -> str:
-    """The photo is encoded afresh from its pixels, so no location or other metadata goes with it."""
+def as_jpeg(photo: Photo, side: int, quality: int = 90) -> bytes:
+    """Upright and at most `side` large. It is encoded afresh, so no location or other metadata goes with it."""
     image, data = open_photo(photo, side), io.BytesIO()
     image.thumbnail((side, side))
-    image.save(data, "JPEG", quality=85)
-    return f'<img alt="" src="data:image/jpeg;base64,{base64.b64encode(data.getvalue()).decode()}">'
+    image.save(data, "JPEG", quality=quality)
+    return data.getvalue()
+
+
+def data_url(jpeg: bytes) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+
+
+def image_tag(photo: Photo, side: int) -> str:
+    return f'<img alt="" src="{data_url(as_jpeg(photo, side, quality=85))}">'

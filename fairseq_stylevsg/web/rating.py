@@ -1,6 +1,5 @@
 """The routes that show a rater the next story, without its system, and record the scores."""
 
-import base64
 import unicodedata
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,9 +9,11 @@ from flask import Blueprint
 from pydantic import BaseModel, Field, StrictInt
 
 from fairseq_stylevsg.errors import InputError
+from fairseq_stylevsg.pages import as_jpeg, data_url
+from fairseq_stylevsg.picture_book import SIDE
 from fairseq_stylevsg.ratings import FORMS, Rating
 from fairseq_stylevsg.web.messages import Line, received
-from fairseq_stylevsg.web.store import Store, as_jpeg
+from fairseq_stylevsg.web.store import Store
 from fairseq_stylevsg.web.study import Item, scrambled
 
 MAX_NAME = 60
@@ -57,7 +58,7 @@ class Rate:
 
     def _shown(self, item: Item) -> dict[str, Any]:
         """Photos travel inside the answer, so no address leads to a file outside the uploads."""
-        photos = [f"data:image/jpeg;base64,{base64.b64encode(as_jpeg(photo)).decode()}" for photo in item.photos]
+        photos = [data_url(as_jpeg(photo, SIDE)) for photo in item.photos]
         style = item.style if "style" in FORMS[self.form].aspects else None
         return {"key": item.key, "photos": photos, "text": item.text, "style": style}
 

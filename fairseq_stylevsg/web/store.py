@@ -1,30 +1,21 @@
 """The folder in which the page keeps uploaded photos, edits and ratings."""
 
 import hashlib
-import io
 import uuid
 from collections.abc import Sequence
 from pathlib import Path
 
 from filelock import FileLock
 
-from fairseq_stylevsg.encoders.photos import open_photo
 from fairseq_stylevsg.errors import InputError
 from fairseq_stylevsg.files import replacing
+from fairseq_stylevsg.pages import as_jpeg
 from fairseq_stylevsg.picture_book import SIDE
 from fairseq_stylevsg.ratings import Rating, read_ratings, write_ratings
 from fairseq_stylevsg.records import Story, read_stories, write_stories
 
 EDIT_FORMAT = 1
 PHOTO_NAME = r"^[0-9a-f]{24}\.jpg$"
-
-
-def as_jpeg(photo: Path) -> bytes:
-    """Upright, no larger than a picture book needs, and without its location or other metadata."""
-    image, data = open_photo(photo, SIDE), io.BytesIO()
-    image.thumbnail((SIDE, SIDE))
-    image.save(data, "JPEG", quality=90)
-    return data.getvalue()
 
 
 class Store:
@@ -44,7 +35,7 @@ class Store:
 
     def add_photo(self, photo: Path) -> str:
         """Keeps a copy, and returns its name, which comes from its content."""
-        content = as_jpeg(photo)
+        content = as_jpeg(photo, SIDE)
         name = f"{hashlib.sha256(content).hexdigest()[:24]}.jpg"
         with replacing(self.photos / name) as partial:
             partial.write_bytes(content)
